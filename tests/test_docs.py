@@ -123,7 +123,7 @@ def test_every_event_that_is_logged_by_name_is_in_the_table():
     logged = {
         node.args[0].value
         for file in PROJECT.glob("*/retrod_*/**/*.py")
-        if "structlog" in (source := file.read_text())
+        if "retrod_common.logs" in (source := file.read_text())
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Call) and ast.unparse(node.func).startswith("log.")
         if node.args and isinstance(node.args[0], ast.Constant)

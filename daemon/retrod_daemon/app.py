@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import structlog
+import msgspec
 
-from retrod_common import checkouts, mounts
+from retrod_common import checkouts, logs, mounts
 from retrod_common.errors import BadFile, RetrodError, message_of
-from retrod_daemon import erasure, logs, recovery
+from retrod_common.logs import job_fields, log
+from retrod_daemon import erasure, recovery
 from retrod_daemon.home import Home
 from retrod_daemon.spool_consumer import SpoolConsumer
 from retrod_daemon.wiring import Parts
@@ -28,7 +29,6 @@ from retrod_queue.jobs import Job, NewJob
 if TYPE_CHECKING:
     from retrod_daemon.watcher import Watcher
 
-log = structlog.get_logger()
 
 GRACE_SECONDS = 10
 # Jobs queue further jobs. Following them without a bound, a wait under load would never end.
@@ -50,7 +50,7 @@ class Core(Parts):
         super().__init__(home, watcher, tolerates_bad_config)
         self.is_daemon = watcher is not None
         self._on_damage = on_damage
-        self._log_file = logs.start(home.log, self.config.log)
+        self._log_file = logs.start(home.log, **msgspec.structs.asdict(self.config.log))
         try:
             self._open()
             if self.is_daemon:
@@ -99,7 +99,7 @@ class Core(Parts):
         with self.db.transaction():
             for new in new_jobs:
                 if (job_id := self.queue.enqueue(new)) is not None:
-                    parent = structlog.contextvars.get_contextvars().get("job")
+                    parent = job_fields.get({}).get("job")
                     fields = {"kind": new.kind, "project": new.project, "event_id": new.event_id}
                     report = log.debug if new.event_id == jobs.ROUTINE else log.info
                     report("job.queued", job=job_id, parent=parent, **fields)
@@ -180,7 +180,7 @@ class Core(Parts):
         if project is None or job.kind not in self.handlers.kinds:
             raise RetrodError(f"Unknown project or kind. Run: retrod queue drop {job.id}")
         project = self._clone_for(job, project)
-        structlog.contextvars.bind_contextvars(root=project.path)
+        job_fields.set({**job_fields.get(), "root": project.path})
         return self.handlers.get(job.kind).run(job, self.context(project))
 
     def _clone_for(self, job: Job, project: Project) -> Project:

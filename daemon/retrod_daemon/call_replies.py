@@ -10,14 +10,12 @@ from types import GenericAlias
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_common.errors import RetrodError, UnknownLesson, message_of
+from retrod_common.logs import log
 from retrod_daemon import calls
 from retrod_daemon.api import Caller
 from retrod_daemon.app import Core
-
-log = structlog.get_logger()
 
 _RESTART = "If retrod has been upgraded, restart your agent's session or the page."
 

@@ -12,10 +12,9 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Literal
 
-import structlog
-
 import retrod_daemon
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_daemon import (
     call_replies,
     client,
@@ -34,8 +33,6 @@ from retrod_daemon.restart_checks import Reason, RestartChecks
 from retrod_daemon.watcher import LESSONS, Watcher
 from retrod_daemon.watches import FolderChange, Watches
 from retrod_handlers import jobs
-
-log = structlog.get_logger()
 
 TICK_SECONDS = 20
 SCANS_PER_INTERVAL = 50

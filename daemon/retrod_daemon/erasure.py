@@ -8,18 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import structlog
-
 from retrod_common import files
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_daemon import recovery
 from retrod_daemon.home import Home
 from retrod_handlers.evidence.entry import LONGEST_TEXT, clean
 from retrod_handlers.evidence.erased import comparable, unescaped
 from retrod_handlers.evidence.scope import Exclusions
 from retrod_queue.database import Database, older_backup
-
-log = structlog.get_logger()
 
 DatabaseRow = dict[str, Any]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_agents import adapters
 from retrod_agents.event import Event, Moment, Reply
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_common.mounts import Unreachable
 from retrod_daemon import events, recovery
 from retrod_daemon.api import Caller, health, lessons, model
@@ -23,8 +23,6 @@ from retrod_memory.projects import Project
 from retrod_memory.recall.wording import Line, block, one_line
 from retrod_services.delivery import tool_files
 from retrod_services.delivery.guards import GuardChecks
-
-log = structlog.get_logger()
 
 Send = Callable[[bytes], bool]
 """Ends the conversation with these bytes. False if the other side had already gone."""

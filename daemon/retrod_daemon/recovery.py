@@ -11,13 +11,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import structlog
-
 from retrod_common import files
+from retrod_common.logs import log
 from retrod_daemon.home import Home
 from retrod_queue.database import damage_mark, find_damage, older_backup
-
-log = structlog.get_logger()
 
 KEPT_DAYS = 7
 _PREFIX = "damaged."

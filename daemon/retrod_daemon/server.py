@@ -8,12 +8,9 @@ from contextlib import suppress
 from select import select
 from typing import Any
 
-import structlog
-
+from retrod_common.logs import log
 from retrod_daemon import hook, locks
 from retrod_daemon.home import Home
-
-log = structlog.get_logger()
 
 LARGEST_REQUEST = hook.LARGEST_PAYLOAD + (1 << 16)
 FINISH_SECONDS = 3

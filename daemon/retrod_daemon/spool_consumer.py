@@ -11,11 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import structlog
-
 from retrod_agents.event import Event, Moment
 from retrod_common import mounts
 from retrod_common.checkouts import Checkout
+from retrod_common.logs import log
 from retrod_daemon import events
 from retrod_daemon.events import BadEvent
 from retrod_handlers import jobs
@@ -25,8 +24,6 @@ from retrod_queue.jobs import NewJob
 from retrod_queue.spool import Spool, Spooled
 from retrod_services.delivery.recipients import Recipients
 from retrod_services.reports.command_log import CommandLog
-
-log = structlog.get_logger()
 
 _SCHEMA = [
     """CREATE TABLE sessions (

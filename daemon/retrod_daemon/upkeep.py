@@ -6,17 +6,14 @@ from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
-import structlog
-
 from retrod_common import files, mounts
 from retrod_common.errors import BadFile
+from retrod_common.logs import log
 from retrod_common.times import DAY, WEEK
 from retrod_daemon import recovery
 from retrod_daemon.app import Core
 from retrod_daemon.home import Home
 from retrod_memory.projects import Project
-
-log = structlog.get_logger()
 
 _BOOKKEEPING = ("jobs", "lanes", "problems")
 

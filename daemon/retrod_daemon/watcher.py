@@ -12,17 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakSet
 
-import structlog
-
 from retrod_common import checkouts, files
+from retrod_common.logs import log
 from retrod_daemon import hook
 from retrod_daemon.watches import FolderChange, Watches
 from retrod_handlers import jobs
 from retrod_memory.lessons.memory import Memory
 from retrod_memory.projects import Project
 from retrod_queue.jobs import NewJob
-
-log = structlog.get_logger()
 
 # Each task's folder costs a kernel watch, and Linux may allow only 8,192. So past these sizes,
 # only the tasks that look active are watched.

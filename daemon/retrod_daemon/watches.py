@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import structlog
 from watchdog import events
+
+from retrod_common.logs import log
 
 if TYPE_CHECKING:
     from watchdog.observers.api import BaseObserver, ObservedWatch
     from watchdog.observers.inotify_c import InotifyEvent, InotifyFD, WatchDescriptor
 
-log = structlog.get_logger()
 
 MOST_STREAMS = 8
 

@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import structlog
-
 from retrod_common.errors import RetrodError, message_of
+from retrod_common.logs import job_fields, log
 from retrod_common.mounts import Unreachable
 from retrod_common.redact import redact
 from retrod_handlers.contract import Effect
@@ -16,8 +15,6 @@ from retrod_handlers.jobs import ROUTINE
 from retrod_queue.database import Database
 from retrod_queue.jobs import Job
 from retrod_queue.queue import Queue
-
-log = structlog.get_logger()
 
 # A job that has run this long gives up its slot, so slow jobs cannot starve the other lanes.
 SLOT_SECONDS = 0.25
@@ -119,8 +116,8 @@ class Workers:
         return None if due is None else min(due, LONGEST_WAIT_SECONDS)
 
     def _work(self, job: Job) -> None:
-        structlog.contextvars.bind_contextvars(
-            job=job.id, kind=job.kind, project=job.project, event_id=job.event_id
+        job_fields.set(
+            {"job": job.id, "kind": job.kind, "project": job.project, "event_id": job.event_id}
         )
         started = time.monotonic()
         try:

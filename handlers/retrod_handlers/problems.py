@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import structlog
-
+from retrod_common.logs import log
 from retrod_queue.database import Database
-
-log = structlog.get_logger()
 
 _SCHEMA = [
     """CREATE TABLE problems (

@@ -6,8 +6,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import structlog
-
 from retrod_agents import transcripts
 from retrod_common import worktree_files
 from retrod_common.errors import RetrodError
@@ -24,8 +22,6 @@ from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.lessons.scope_folder import HISTORY, erase_lessons, stored_lessons
 from retrod_services.reports.command_log import without_particulars
-
-log = structlog.get_logger()
 
 _SHORTEST_TEXT = 4
 # Shorter words of a lesson or its evidence could as well be about something else.

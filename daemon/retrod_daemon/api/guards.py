@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import structlog
 from msgspec.structs import replace
 
+from retrod_common.logs import log
 from retrod_daemon.api import Caller, lesson_details, projects
 from retrod_daemon.app import Core
 from retrod_memory.lessons.memory import Memory
 from retrod_services.delivery import guards
 from retrod_services.delivery.guards import Guard
-
-log = structlog.get_logger()
 
 
 def listing(core: Core, caller: Caller) -> list[Guard]:

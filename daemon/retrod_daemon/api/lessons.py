@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_agents import adapters, loaded_views
 from retrod_agents.claude_code.export import export as export_native
 from retrod_common import checkouts, files
+from retrod_common.logs import log
 from retrod_daemon.api import Caller, health, lesson_details, projects, recipes
 from retrod_daemon.app import Core
 from retrod_handlers import jobs
@@ -22,8 +22,6 @@ from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.lessons.scope_folder import Reach
 from retrod_memory.recall import guard_patterns
-
-log = structlog.get_logger()
 
 _NOT_GIVEN = ("sightings", "evidence", "version")
 

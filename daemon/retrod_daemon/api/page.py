@@ -5,11 +5,11 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
-import structlog
 from msgspec.structs import replace
 
 from retrod_common import checkouts
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_daemon.api import (
     Caller,
     guards,
@@ -31,8 +31,6 @@ from retrod_memory.lessons.model import Lesson
 from retrod_memory.recall import terms, wording
 from retrod_services.delivery.recipients import Recipient
 from retrod_services.delivery.selection import Selection
-
-log = structlog.get_logger()
 
 PAGE_SIZE = 50
 _EXCERPT = 240

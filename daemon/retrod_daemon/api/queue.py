@@ -5,13 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_daemon.app import Core
 from retrod_queue.jobs import Job, JobState
-
-log = structlog.get_logger()
 
 
 def counts(core: Core) -> dict[str, int]:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import structlog
-
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_daemon.api import Caller, projects
 from retrod_daemon.app import Core
 from retrod_handlers.contract import Context
@@ -12,8 +11,6 @@ from retrod_handlers.traps import adding, index_handler
 from retrod_memory.formats.workflow_skills import trap_store
 from retrod_memory.formats.workflow_skills.trap_store import TrapFolder
 from retrod_memory.formats.workflow_skills.traps import StoredTrap
-
-log = structlog.get_logger()
 
 
 def compile_index(core: Core, caller: Caller, temp: str, adopt: bool) -> dict[str, Any]:

@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import structlog
-
 from retrod_common import files
+from retrod_common.logs import log
 from retrod_common.times import DAY, HOUR
 from retrod_handlers import jobs
 from retrod_handlers.contract import Context, Effect, HandlerDeps
@@ -21,8 +20,6 @@ from retrod_handlers.distil.reading import TooSmall
 from retrod_memory.projects import Project, Registry
 from retrod_queue.jobs import Job
 from retrod_queue.queue import Queue
-
-log = structlog.get_logger()
 
 # Each call repeats the instructions and all that is known, so evidence waits until the sessions
 # behind it have earned that. A project starts with some credit, and so learns quickly at first.

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-import structlog
 
+from retrod_common.logs import log
 from retrod_handlers.distil import schema
 from retrod_handlers.distil.answer import MOST_ITEMS, Answer
 from retrod_handlers.distil.batch import ModelPrompt
@@ -21,8 +21,6 @@ from retrod_handlers.distil.model.settings import Settings
 from retrod_handlers.distil.reading import BatchReader, TooSmall
 from retrod_memory.projects import Project
 from retrod_queue.database import Database
-
-log = structlog.get_logger()
 
 LEAST_OUTPUT_TOKENS = 4_000
 _MOST_OUTPUT_TOKENS = 20_000

@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import structlog
-
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_handlers import jobs
 from retrod_handlers.contract import HandlerDeps
 from retrod_handlers.distil.citations import Citations, references
@@ -21,8 +20,6 @@ from retrod_memory.lessons.capture import MAX_BATCH, CaptureOrigin, capture
 from retrod_memory.lessons.fields import Refused
 from retrod_memory.lessons.memory import Memory
 from retrod_memory.projects import Project
-
-log = structlog.get_logger()
 
 _LONGEST_REASON = 300
 _NO_REASON = re.compile(r"(?i)(?:learning\W*)?(?:n\W?a|none|not applicable)?\W*")

@@ -6,16 +6,14 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
-import structlog
 from msgspec.structs import replace
 
 from retrod_common import files
+from retrod_common.logs import log
 from retrod_common.times import DAY
 from retrod_handlers.evidence.entry import Evidence, EvidenceState, Kind
 from retrod_handlers.evidence.erased import Erased
 from retrod_queue.database import Database
-
-log = structlog.get_logger()
 
 KEPT_DAYS = 180
 _REMEMBERED_DAYS = 800

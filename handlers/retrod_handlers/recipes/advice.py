@@ -5,16 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import structlog
 
 from retrod_common import files
+from retrod_common.logs import log
 from retrod_handlers.contract import Context
 from retrod_memory.formats.ds_crew import rows
 from retrod_memory.formats.ds_crew.rows import words
 from retrod_memory.formats.ds_crew.store import RecipeStore
 from retrod_memory.lessons.model import Lesson
-
-log = structlog.get_logger()
 
 _MOST_SOURCES = 10
 

@@ -13,11 +13,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import structlog
 from msgspec.structs import replace
 
 from retrod_common import files, markdown, worktree_files
 from retrod_common.errors import BadFile
+from retrod_common.logs import log
 from retrod_common.text import count
 from retrod_handlers.contract import Context
 from retrod_handlers.retrospectives.prevention import GLOBAL, MOST_RULES
@@ -34,7 +34,6 @@ VARIABLE = "GLOBAL_DYNOS_MEMORY_PATH"
 _RULES = "## Prevention Rules (shared by retrod)"
 _TITLES = "## Gold Standards (shared by retrod)"
 
-log = structlog.get_logger()
 
 MOST_EACH_WAY = 15
 _PUSHED_FILE = "pushed.json"

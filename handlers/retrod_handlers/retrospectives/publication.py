@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_agents.claude_code import locations
 from retrod_common import files
 from retrod_common.errors import BadFile
+from retrod_common.logs import log
 from retrod_handlers.contract import Context
 from retrod_handlers.retrospectives import policies, rules_file
 from retrod_handlers.retrospectives.analysis import Analysis, Analyst, Totals, label
@@ -34,8 +34,6 @@ from retrod_handlers.retrospectives.record import (
 from retrod_handlers.retrospectives.rules_file import plain
 from retrod_handlers.retrospectives.sources import Sources
 from retrod_handlers.retrospectives.task import Task
-
-log = structlog.get_logger()
 
 RULES_FILE = "project_rules.md"
 TASKS_WITH_FINDINGS_READ = 30

@@ -5,12 +5,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-import structlog
 from msgspec.structs import replace
 
 from retrod_agents import transcripts
 from retrod_common import child, files
 from retrod_common.errors import BadFile
+from retrod_common.logs import log
 from retrod_handlers import jobs
 from retrod_handlers.contract import Context, Effect, HandlerDeps
 from retrod_handlers.evidence.entry import Evidence
@@ -20,8 +20,6 @@ from retrod_handlers.sessions.bookmarks import Bookmark, Bookmarks
 from retrod_handlers.sessions.scrub import SessionScrubber
 from retrod_memory.projects import Project
 from retrod_queue.jobs import Job, NewJob
-
-log = structlog.get_logger()
 
 _BATCH = 100
 """Transcripts for one child process, and for one transaction."""

@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import structlog
-
 from retrod_common import child, files
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_handlers import jobs
 from retrod_handlers.contract import Context
 from retrod_handlers.staleness.head import read_head
@@ -28,8 +27,6 @@ from retrod_memory.lessons.library import Library
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.projects import Project, Registry
 from retrod_queue.jobs import Job, NewJob
-
-log = structlog.get_logger()
 
 UNMARKED: dict[str, Any] = {"withheld": "", "doubted": "", "moved_to": ()}
 

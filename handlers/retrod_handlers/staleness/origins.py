@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-import structlog
 from msgspec.structs import replace
 
 from retrod_common import files, globs
 from retrod_common.cache import FileCache
 from retrod_common.errors import BadFile
 from retrod_common.git import GitError, read_limited
+from retrod_common.logs import log
 from retrod_common.repository import Repository
 from retrod_handlers.commits import diffs
 from retrod_handlers.commits.diffs import Role, role
@@ -22,8 +22,6 @@ from retrod_handlers.staleness import history
 from retrod_handlers.staleness.head import read_head
 from retrod_handlers.staleness.model import Origin
 from retrod_memory.lessons.model import Lesson
-
-log = structlog.get_logger()
 
 _MOST_WORDS = 30
 _MOST_OUTPUT = 4 << 20

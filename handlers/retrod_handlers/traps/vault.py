@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import structlog
 
 from retrod_common import files
 from retrod_common.errors import BadFile, RetrodError
+from retrod_common.logs import log
 from retrod_common.redact import redact
 from retrod_common.text import count
 from retrod_handlers.contract import Context, Effect
@@ -33,7 +33,6 @@ READ_SECONDS = 5
 WRITE_SECONDS = 20
 AUTHOR = "spec-memo"
 _LONGEST_QUERY = 2000
-log = structlog.get_logger()
 
 _MOST_REFUSALS = 20
 _HUB = "vault-hub"

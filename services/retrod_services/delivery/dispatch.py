@@ -9,11 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import structlog
-
 from retrod_agents import adapters
 from retrod_agents.event import Event, Moment
 from retrod_common.errors import BadFile
+from retrod_common.logs import log
 from retrod_handlers.evidence.store import EvidenceStore
 from retrod_handlers.retrospectives.record import Summary
 from retrod_handlers.sessions import commands
@@ -30,8 +29,6 @@ from retrod_memory.recall.wording import Line, one_line
 from retrod_services.delivery import tool_files
 from retrod_services.delivery.recipients import BRIEFING, Recipient, Recipients
 from retrod_services.delivery.selection import Briefing, Selection
-
-log = structlog.get_logger()
 
 _PROMPTS_COUNTED = 500
 _RECOUNT_SECONDS = 300

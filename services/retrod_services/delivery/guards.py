@@ -9,13 +9,13 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import msgspec
-import structlog
 
 from retrod_agents import adapters
 from retrod_agents.event import Event
 from retrod_common import shell, worktree_files
 from retrod_common.cache import Derived
 from retrod_common.errors import RetrodError
+from retrod_common.logs import log
 from retrod_handlers.worktree_memory import WorktreeMemories, WorktreeMemory
 from retrod_memory.formats.workflow_skills.config import HUB_VARIABLE
 from retrod_memory.lessons.changes import (
@@ -35,8 +35,6 @@ from retrod_memory.recall.wording import Line
 from retrod_services.delivery import tool_files
 from retrod_services.delivery.recipients import Recipient, Recipients
 from retrod_services.delivery.selection import Chosen, Selection, in_a_stop
-
-log = structlog.get_logger()
 
 STOPPED, REPEATED, BEFORE_WRITE = "guard", "guard-repeated", "write"
 

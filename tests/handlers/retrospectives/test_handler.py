@@ -2,13 +2,14 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from structlog.testing import capture_logs
 
+from retrod_common.logs import start as start_log
 from retrod_handlers.retrospectives import collection, handler
 from retrod_handlers.retrospectives.policies import written_policy
 from support import tasks
@@ -24,6 +25,16 @@ def parsed(monkeypatch):
         collection, "read_task", lambda path, name: paths.append(path) or read(path, name)
     )
     return paths
+
+
+@contextmanager
+def capture_logs(site):
+    """Give a list that holds the block's events once it ends."""
+    events, file = [], site.root.parent / "captured.log"
+    file.write_text("")
+    with start_log(file, "debug", megabytes=5, older_files=1):
+        yield events
+    events += map(json.loads, file.read_text().splitlines())
 
 
 def logged(logs, event):
@@ -43,14 +54,14 @@ def test_a_project_without_tasks_gets_no_file(site, home):
 
 def test_a_later_rerun_changes_no_byte(site, monkeypatch):
     tasks.write_tasks(site.root, 12, seed=1)
-    with capture_logs() as logs:
+    with capture_logs(site) as logs:
         site.scan()
     before = site.outputs()
     assert logged(logs, "file.written") == list(before) and len(before) == 6
     epoch = time.gmtime(0)
     monkeypatch.setattr(time, "gmtime", lambda *_: epoch)
     site.restart()
-    with capture_logs() as logs:
+    with capture_logs(site) as logs:
         site.scan()
         site.run()
     assert site.outputs() == before and not logs
@@ -80,7 +91,7 @@ def test_a_half_written_file_is_reported_once_and_read_when_complete(site):
     file = site.add(2) / FILE
     whole = file.read_text()
     file.write_text(whole[:40])
-    with capture_logs() as logs:
+    with capture_logs(site) as logs:
         assert site.scan()["tasks"] == site.hint(site.add(1))["tasks"] == 1
     assert logged(logs, "file.skipped") == list(site.skipped()) == [str(file)]
     file.write_text(whole)
