@@ -4,10 +4,13 @@ import atexit
 import gc
 import importlib
 import sys
+import threading
 from importlib.util import find_spec
 from types import ModuleType
 
 _M_ARENA_MAX = -8
+# Many modules import these, structlog and platformdirs among them, and few commands use them.
+_SELDOM_USED = ("asyncio", "difflib", "plistlib", "shutil", "subprocess", "tempfile")
 
 
 def tune_process(arguments: list[str]) -> None:
@@ -22,7 +25,8 @@ def tune_process(arguments: list[str]) -> None:
             unused.append("_hashlib")  # Python's own SHA-256 spares us OpenSSL's megabytes.
     for name in unused:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    _import_on_use("asyncio")  # structlog insists on this one, for its async methods.
+    for name in _SELDOM_USED:
+        _import_on_use(name)
     # Tasks and lessons are many long-lived objects, which each collection would walk again.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
@@ -32,11 +36,12 @@ def _import_on_use(name: str) -> None:
     """Defer a module's import. Any later `import` would set off importlib's LazyLoader."""
 
     def load(attribute: str) -> object:
-        if sys.modules[name] is placeholder:
-            del sys.modules[name]
+        with lock:
+            if sys.modules.get(name) is placeholder:
+                del sys.modules[name]
         return getattr(importlib.import_module(name), attribute)
 
-    placeholder = ModuleType(name)
+    placeholder, lock = ModuleType(name), threading.Lock()
     vars(placeholder)["__getattr__"] = load
     sys.modules.setdefault(name, placeholder)
 

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from retrod_agents import adapters
+from retrod_agents.base import read_target
 from retrod_cli.install import plugins
 from retrod_daemon.home import Home
 
@@ -25,9 +26,9 @@ def plugin_problems(home: Home) -> list[ProblemJson]:
             found.append(f"The hooks in {plugin.folder} run {target.interpreter}, which is gone.")
         elif not plugin.is_current(target):
             found.append(f"The plugin in {plugin.folder} is not that of this version of retrod.")
-    for plugin in map(plugins.of, adapters.NAMES):
-        if (other := plugin.target()) and other.state != str(home.state):
-            name = plugin.adapter.display_name
+    for adapter in adapters.every():
+        if (other := read_target(adapter.config())) and other.state != str(home.state):
+            name = adapter.display_name
             found.append(f"{name} sends its events to {other.state}, not to {home.state}.")
     if not (installed or found):
         found.append("retrod is not installed in any agent, so no session is given lessons.")
