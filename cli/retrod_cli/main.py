@@ -1,14 +1,11 @@
 """The `retrod` command. A command's module is imported only when it is called."""
 
 import importlib
-import sys
-from typing import Any
 
 import click
 
 import retrod_daemon
 from retrod_cli.app import App, with_app
-from retrod_cli.startup_tuning import tune_process
 
 # Each module of `commands/`, with the commands in it.
 MODULES = {
@@ -51,11 +48,6 @@ _OTHERS = {
 
 
 class _Commands(click.Group):
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        """Run the command as a process of its own."""
-        tune_process(sys.argv[1:])
-        return super().__call__(*arguments, **options)
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
 

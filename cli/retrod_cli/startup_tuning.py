@@ -28,7 +28,8 @@ def tune_process(arguments: list[str]) -> None:
     for name in _SELDOM_USED:
         _import_on_use(name)
     # Tasks and lessons are many long-lived objects, which each collection would walk again.
-    gc.set_threshold(20_000)
+    is_server = not {"run", "ui", "mcp"}.isdisjoint(arguments)
+    gc.set_threshold(20_000 if is_server else 200_000)
     atexit.register(gc.freeze)
 
 
