@@ -66,7 +66,7 @@ def begin_call(
     project, distiller = _watched(projects.require(core, caller.folder)), core.model.distiller
     if core.is_held():
         raise RetrodError("config.yaml has a mistake, or has just changed. Run: retrod status")
-    if distiller.reading.backlog.is_held_by_another(project.id, pid):
+    if distiller.reading.batches.is_held_by_another(project.id, pid):
         return "busy"
     chosen = msgspec.convert(settings, Settings)
     if not (planned := distiller.plan(project, chosen, caller.hub, since=since, room=room)):
@@ -108,7 +108,7 @@ def next_batch(core: Core, caller: Caller, known: list[str]) -> str:
     project, reading = _watched(projects.require(core, caller.folder)), core.model.distiller.reading
     if not (prompt := reading.next_prompt(project, _AGENTS_ROOM, caller.hub, for_agent=True)):
         return "Nothing is pending."
-    batch = reading.backlog.hand_out(project.id, "agent", prompt.batch)
+    batch = reading.batches.hand_out(project.id, "agent", prompt.batch)
     new = [name for name in prompt.instructions if name not in known]
     had = msgspec.json.encode([*known, *new]).decode()
     return (
@@ -123,7 +123,7 @@ def answer_batch(
     from retrod_handlers.distil.answer import Answer
 
     project, reading = _watched(projects.require(core, caller.folder)), core.model.distiller.reading
-    handed_out = reading.backlog.get(project.id, batch)
+    handed_out = reading.batches.get(project.id, batch)
     if handed_out is None or handed_out.author != "agent":
         raise RetrodError("That batch has been answered, or was never given. Call `pending`.")
     checked = msgspec.to_builtins(msgspec.convert({"memories": []} | answer, Answer))

@@ -49,7 +49,7 @@ def problems(core: Core) -> list[Problem]:
         found.append(problem(held[1], fix, is_fault=True))
     for project in core.registry.all() if is_on else []:
         if project.state == "watched" and (
-            n := core.distiller.reading.backlog.given_up(project.id)
+            n := core.distiller.reading.batches.given_up(project.id)
         ):
             what = (
                 f"{project.root}: after {ATTEMPTS} tries, the model has no usable answer for {n} of"

@@ -10,7 +10,7 @@ from retrod_common.logs import log
 from retrod_common.times import DAY, HOUR
 from retrod_handlers import jobs
 from retrod_handlers.contract import Context, Effect, HandlerDeps
-from retrod_handlers.distil.backlog import DAEMON
+from retrod_handlers.distil.batch_store import DAEMON
 from retrod_handlers.distil.distiller import Distiller, PaidCall, PlannedCall
 from retrod_handlers.distil.model import call
 from retrod_handlers.distil.model.backoff import Backoff
@@ -46,7 +46,7 @@ class BackgroundModel:
         self.backoff = backoff
         self.settings = settings
         self._deps, self._registry, self._queue, self._folder = deps, registry, queue, folder
-        self._backlog = distiller.reading.backlog
+        self._batches = distiller.reading.batches
         self._adopted = settings()
         self._next_look = self._next_round = 0.0
         self._rooms: dict[Settings, int] = {}
@@ -89,7 +89,7 @@ class BackgroundModel:
         if old.enabled and (is_other_model or not new.enabled):
             self._call_off()
         if is_other_model or new.timeout_seconds > old.timeout_seconds or new.window > old.window:
-            self._backlog.forget_attempts()
+            self._batches.forget_attempts()
         self.backoff.end()
         self._next_look = self._next_round = 0
 
@@ -125,7 +125,7 @@ class BackgroundModel:
     def _if_ready(self, project_id: str) -> Project | None:
         project = self._registry.get(project_id)
         is_on = self._may_call and self.settings().enabled and not self.backoff.is_on()
-        is_free = not self._backlog.is_held_by_another(project_id, DAEMON)
+        is_free = not self._batches.is_held_by_another(project_id, DAEMON)
         is_watched = project and project.state == "watched" and project.is_there
         return project if is_on and is_free and is_watched else None
 
@@ -136,7 +136,7 @@ class BackgroundModel:
             planned := self.distiller.plan(project, settings, room=self._rooms.get(settings, 0))
         ):
             return None
-        credit = self._backlog.credit(project.id)
+        credit = self._batches.credit(project.id)
         shown = (entry for line in planned.prompt.lines for entry in line.pending)
         earned = TOKENS_PER_SESSION * len({entry.about.get("session") for entry in shown} - {None})
         left = (_MOST_CREDIT if credit is None else credit) + earned - planned.tokens
@@ -151,7 +151,7 @@ class BackgroundModel:
         if reply.trouble == "overflow":
             self._rooms[settings] = planned.smaller
         elif not reply.trouble:
-            self._backlog.set_credit(project.id, max(-_MOST_CREDIT, min(left, _MOST_CREDIT)))
+            self._batches.set_credit(project.id, max(-_MOST_CREDIT, min(left, _MOST_CREDIT)))
         return self.distiller.finish(
             self._registry.get(project.id) or project, settings, ticket, reply
         )

@@ -89,7 +89,7 @@ class Distiller:
         room: int = 0,
     ) -> PlannedCall | None:
         """The next call, of at most `room` bytes. None when all has been read. Raises TooSmall."""
-        for handed_out in self.reading.backlog.answered(project.id):
+        for handed_out in self.reading.batches.answered(project.id):
             self.reading.apply(project, handed_out, hub)  # It was paid for just before a crash.
         room, planned = room or _room(settings), None
         # A large call shrinks to what is left today. A small one waits, if any day can cover it.
@@ -113,7 +113,7 @@ class Distiller:
             if (call_id := self.ledger.reserve(settings, project.id, most)) is None:
                 return failure("budget", self._shortfall(settings, most))
             author, batch = f"model:{settings.name}", planned.prompt.batch
-            return PaidCall(call_id, self.reading.backlog.hand_out(project.id, author, batch, pid))
+            return PaidCall(call_id, self.reading.batches.hand_out(project.id, author, batch, pid))
 
     def finish(
         self,
@@ -124,20 +124,20 @@ class Distiller:
         hub: str = "",
     ) -> ModelReply:
         """Charge what the call cost. The result's answer is what `capture` made of the model's."""
-        backlog, reply = self.reading.backlog, _checked(reply)
-        handed_out = backlog.get(project.id, ticket.batch)
+        batches, reply = self.reading.batches, _checked(reply)
+        handed_out = batches.get(project.id, ticket.batch)
         with self._db.transaction():
             if not reply.was_sent:
                 self.ledger.cancel(ticket.call)
             elif reply.tokens is not None:
                 self.ledger.correct(ticket.call, reply.tokens)
             if not reply.trouble:
-                backlog.keep_answer(ticket.batch, reply.answer)
+                batches.keep_answer(ticket.batch, reply.answer)
             elif handed_out and reply.trouble in ("bad reply", "refused"):
                 batch = handed_out.batch
-                backlog.close(project.id, ticket.batch, batch.read + batch.opened)
+                batches.close(project.id, ticket.batch, batch.read + batch.opened)
             else:
-                backlog.close(project.id, ticket.batch)
+                batches.close(project.id, ticket.batch)
         fields = {"project": project.id, "tokens": reply.tokens}
         if reply.trouble:
             log.warning("model.failed", trouble=reply.trouble, cause=reply.cause, **fields)

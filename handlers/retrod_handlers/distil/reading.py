@@ -13,7 +13,6 @@ from retrod_common.errors import RetrodError
 from retrod_handlers.commits import reachability
 from retrod_handlers.contract import HandlerDeps
 from retrod_handlers.distil import answer, digest
-from retrod_handlers.distil.backlog import BatchStore, Drafts, StoredBatch
 from retrod_handlers.distil.batch import (
     MOST_OPENED,
     Batch,
@@ -22,7 +21,9 @@ from retrod_handlers.distil.batch import (
     PromptPacker,
     checksum,
 )
+from retrod_handlers.distil.batch_store import BatchStore, StoredBatch
 from retrod_handlers.distil.digest import DigestLine
+from retrod_handlers.distil.drafts import Drafts
 from retrod_handlers.distil.model.settings import ATTEMPTS
 from retrod_handlers.distil.outcome import Outcomes
 from retrod_handlers.worktree_memory import WorktreeMemories
@@ -41,7 +42,7 @@ class BatchReader:
         self._memories = memories
         self._outcomes = outcomes
         self.drafts = Drafts(deps.db)
-        self.backlog = BatchStore(deps.db)
+        self.batches = BatchStore(deps.db)
 
     def unread(self, project: Project, since: float) -> tuple[list[DigestLine], list[DigestLine]]:
         """The lines to read and those to pass over, less commits that need no reading."""
@@ -66,7 +67,7 @@ class BatchReader:
     ) -> ModelPrompt | None:
         """None when all has been read. Raises TooSmall."""
         packer = self._packer(project, room, for_agent, hub)
-        attempts = {} if for_agent else self.backlog.attempts(project.id)
+        attempts = {} if for_agent else self.batches.attempts(project.id)
         drafts = self._drafts_still_in_git(project)
         lines, passed_over = self.unread(project, since)
         # Only an agent can fetch a library's guide.
@@ -102,7 +103,7 @@ class BatchReader:
         except (OSError, sqlite3.Error):
             raise
         except Exception:
-            self.backlog.close(project.id, handed_out.id, batch.read + batch.opened)
+            self.batches.close(project.id, handed_out.id, batch.read + batch.opened)
             raise
 
     def expire(self, project: Project, now: float) -> None:
@@ -141,7 +142,7 @@ class BatchReader:
         with self._deps.db.transaction():
             self.drafts.change(project.id, found.spent(drafts, reply["failures"]), found.drafts)
             unanswered = self._close_entries(project, batch, grown)
-            self.backlog.close(project.id, handed_out.id, unanswered)
+            self.batches.close(project.id, handed_out.id, unanswered)
             self._outcomes.follow_up(project)
         return reply
 

@@ -9,8 +9,8 @@ import pytest
 
 from retrod_daemon.api import Caller, page
 from retrod_daemon.app import Core
-from retrod_handlers.distil.backlog import Drafts
 from retrod_handlers.distil.batch import Draft
+from retrod_handlers.distil.drafts import Drafts
 from retrod_handlers.evidence.erased import Erased
 from support.lessons import UPLOAD
 from support.mcp import Mcp

@@ -142,7 +142,7 @@ def test_sessions_are_read_in_batches_that_they_have_paid_for(
 
 
 def test_evidence_does_not_wait_long_for_more(core, project, endpoint, store, work):
-    core.model.distiller.reading.backlog.set_credit(project.id, -5000)
+    core.model.distiller.reading.batches.set_credit(project.id, -5000)
     store()
     work()
     assert endpoint.requests == []

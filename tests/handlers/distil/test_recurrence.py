@@ -21,7 +21,7 @@ def read(core, project, endpoint, work):
     def read(answer=nothing):
         endpoint.answer = answer
         if endpoint.prompts:
-            core.model.distiller.reading.backlog.set_credit(project.id, 6000)
+            core.model.distiller.reading.batches.set_credit(project.id, 6000)
         work()
         return endpoint.prompts[-1] if endpoint.prompts else ""
 

@@ -1,4 +1,4 @@
-"""The tables of distillation under way: batches handed out, tries used, credit and drafts."""
+"""The tables of distillation under way: batches handed out, tries used, and credit."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from retrod_common.times import DAY
-from retrod_handlers.distil.batch import Batch, Draft
+from retrod_handlers.distil.batch import Batch
 from retrod_handlers.distil.model.settings import ATTEMPTS
 from retrod_queue.database import Database
 
@@ -42,15 +42,6 @@ _SCHEMA = [
     DROP TABLE model_answers;
     DROP TABLE model_sessions;
     CREATE TABLE model_credit (project TEXT PRIMARY KEY, tokens INTEGER NOT NULL);""",
-]
-
-_KEPT_DAYS = 730
-_MOST_KEPT = 2000
-
-_DRAFTS_SCHEMA = [
-    """CREATE TABLE drafts (
-        project TEXT, id TEXT, changed REAL NOT NULL, draft TEXT NOT NULL, PRIMARY KEY (project, id)
-    );"""
 ]
 
 
@@ -142,34 +133,3 @@ class BatchStore:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-class Drafts:
-    """The table of a model's drafts: candidates that wait to recur, and those it asked to open."""
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        db.migrate("drafts", _DRAFTS_SCHEMA)
-
-    def of(self, project: str) -> list[Draft]:
-        """The newest first, and those of one answer in its order."""
-        query = "SELECT draft FROM drafts WHERE project = ? ORDER BY changed DESC, rowid"
-        rows = self._db.execute(query, [project])
-        return [msgspec.json.decode(draft, type=Draft) for (draft,) in rows]
-
-    def change(self, project: str, removed: Iterable[str], added: Iterable[Draft]) -> None:
-        now = time.time()
-        with self._db.transaction():
-            for draft_id in removed:
-                query = "DELETE FROM drafts WHERE project = ? AND id = ?"
-                self._db.execute(query, [project, draft_id])
-            for draft in added:
-                row = [project, draft.id, now, msgspec.json.encode(draft).decode()]
-                self._db.execute("REPLACE INTO drafts VALUES (?, ?, ?, ?)", row)
-
-    def expire(self, project: str, now: float) -> None:
-        self._db.execute(
-            """DELETE FROM drafts WHERE project = ?1 AND (changed < ?2 OR id NOT IN (
-                   SELECT id FROM drafts WHERE project = ?1 ORDER BY changed DESC LIMIT ?3))""",
-            [project, now - _KEPT_DAYS * DAY, _MOST_KEPT],
-        )
