@@ -6,6 +6,7 @@ mypy checks it against that function, which only the side that answers imports.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
@@ -21,6 +22,9 @@ class Call(Generic[T]):
 
     def __init__(self, method: str, arguments: object, parameters: object) -> None:
         self.method, self.arguments, self.parameters = method, arguments, parameters
+
+    def __bytes__(self) -> bytes:
+        return json.dumps(vars(self)).encode()
 
 
 class _Name:

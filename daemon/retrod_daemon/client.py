@@ -57,7 +57,7 @@ def call(
     stand_in: Callable[[Home, bytes, OnProgress], bytes | None] = stand_in_here,
 ) -> T:
     """The call's result as plain JSON values. `patience` limits the wait for a daemon's reply."""
-    request = json.dumps(vars(call)).encode()
+    request = bytes(call)
 
     def report(line: bytes) -> None:
         on_progress(**json.loads(line)["progress"])

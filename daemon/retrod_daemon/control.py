@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from retrod_common.errors import RetrodError
-from retrod_daemon import client, environment, hook, locks
+from retrod_daemon import calls, client, environment, hook, locks
 from retrod_daemon.home import Home
 
 START_SECONDS = 60
@@ -30,7 +30,7 @@ def running_pid(home: Home) -> int | None:
 
 def is_ready(home: Home) -> bool:
     try:
-        return client.ask_daemon(home, b'{"method": "health.ping"}', 5) is not None
+        return client.ask_daemon(home, bytes(calls.health_ping()), 5) is not None
     except RetrodError:
         return False
 

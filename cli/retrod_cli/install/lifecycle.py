@@ -7,7 +7,7 @@ from typing import Any
 import retrod_daemon
 from retrod_cli.install import services
 from retrod_common.errors import RetrodError
-from retrod_daemon import client, control, locks
+from retrod_daemon import calls, client, control, locks
 from retrod_daemon.home import Home
 
 ANSWER_SECONDS = 5
@@ -45,7 +45,7 @@ def stop(home: Home) -> int | None:
 def identity(home: Home) -> dict[str, Any]:
     """The running daemon's `environment.identity()`; empty if it does not say."""
     with suppress(RetrodError, OSError):
-        answer = client.ask_daemon(home, b'{"method": "health.identity"}', ANSWER_SECONDS)
+        answer = client.ask_daemon(home, bytes(calls.health_identity()), ANSWER_SECONDS)
         return dict(json.loads(answer or b"{}").get("result", {}))
     return {}
 
