@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def home(request, tmp_path_factory, monkeypatch):
     for name, value in scratch.environment(folder, Path(sys.executable).parent).items():
         monkeypatch.setenv(name, value)
     time.tzset()
+    monkeypatch.setattr(tempfile, "tempdir", None)  # So that it reads TMPDIR again.
     monkeypatch.chdir(folder)
     monkeypatch.setattr(Retrod, "in_process", not request.node.get_closest_marker("slow"))
     yield folder

@@ -1,12 +1,13 @@
 """The table of agents, for the installer and the daemon. Each part is imported on first use."""
 
+from __future__ import annotations
+
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from retrod_agents.base import AgentAdapter
-
 if TYPE_CHECKING:
+    from retrod_agents.base import AgentAdapter
     from retrod_agents.plugin import Plugin
     from retrod_agents.turns import TranscriptReader
 
@@ -22,19 +23,19 @@ DEFAULT = "claude"
 
 
 def get(name: str) -> AgentAdapter:
-    return cast(AgentAdapter, _module(name, "adapter").ADAPTER)
+    return cast("AgentAdapter", _module(name, "adapter").ADAPTER)
 
 
 def every() -> list[AgentAdapter]:
     return [get(name) for name in NAMES]
 
 
-def plugin_class(name: str) -> "type[Plugin]":
+def plugin_class(name: str) -> type[Plugin]:
     return cast("type[Plugin]", _module(name, "plugin").PLUGIN)
 
 
 @cache
-def transcript_readers() -> "list[TranscriptReader]":
+def transcript_readers() -> list[TranscriptReader]:
     return [_module(name, "transcripts").READER for name in NAMES]
 
 

@@ -1,21 +1,21 @@
 """Commands that install retrod, remove it and check the installation."""
 
+from __future__ import annotations
+
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
 
 from retrod_agents import adapters
 from retrod_cli.app import App, command, count, say
 from retrod_cli.commands import model
-from retrod_cli.install import installer
-from retrod_cli.install.plugins import Receipt
-from retrod_common import checkouts
-from retrod_daemon import config
-from retrod_handlers.distil.model.settings import Settings
+
+if TYPE_CHECKING:  # The help imports this module, so what takes time is imported on use.
+    from retrod_cli.install.installer import AgentSetup
+    from retrod_handlers.distil.model.settings import Settings
 
 _agents = click.option(
     "--agent",
@@ -35,6 +35,11 @@ _agents = click.option(
 )
 def install(app: App, agents: tuple[str, ...], service: bool | None) -> None:
     """Connect your coding agents, and set up the daemon."""
+    import msgspec
+
+    from retrod_cli.install import installer
+    from retrod_daemon import config
+
     # A launch agent may not read ~/Documents. A daemon that a hook starts may, if the terminal may.
     wants_service = sys.platform != "darwin" if service is None else service
     done = installer.install(app.home, agents, wants_service)
@@ -66,7 +71,7 @@ def install(app: App, agents: tuple[str, ...], service: bool | None) -> None:
         raise SystemExit(1)
 
 
-def _describe(connection: installer.AgentSetup) -> list[str]:
+def _describe(connection: AgentSetup) -> list[str]:
     label = f"{adapters.get(connection.agent).display_name}:"
     result = (
         f"not connected. {connection.error}"
@@ -78,6 +83,9 @@ def _describe(connection: installer.AgentSetup) -> list[str]:
 
 def _offer_model(app: App, settings: Settings, agents: list[str]) -> None:
     """Ask whether to learn in the background, unless that has been answered."""
+    import msgspec
+
+    from retrod_cli.install.plugins import Receipt
     from retrod_handlers.distil.model.call import PROVIDERS
 
     receipt = Receipt.read(app.home)
@@ -104,6 +112,8 @@ def _offer_model(app: App, settings: Settings, agents: list[str]) -> None:
 @_agents
 def uninstall(app: App, agents: tuple[str, ...]) -> None:
     """Remove the plugins and the service, and keep your lessons."""
+    from retrod_cli.install import installer
+
     removed, left = installer.uninstall(app.home, agents)
     memory = str(app.home.state) if app.home.state.exists() else None
     lines = [f"Removed {path}" for path in removed] or [
@@ -119,6 +129,7 @@ def uninstall(app: App, agents: tuple[str, ...]) -> None:
 def doctor(app: App) -> None:
     """Check every part, and say how to fix what is wrong."""
     from retrod_cli.install.diagnosis import Doctor
+    from retrod_common import checkouts
 
     project = checkouts.locate(Path(app.folder)).worktree
     results = [_check_json(*each) for each in Doctor(app.home, project).examine()]
