@@ -1,4 +1,4 @@
-"""The Tab key, in real shells that were set up with the lines in docs/getting-started.md."""
+"""The Tab key, in real shells that were set up with the lines in docs/setup.md."""
 
 import os
 import re
@@ -21,7 +21,7 @@ SHELLS = {
 
 
 def setup_line(shell):
-    page = (scratch.PROJECT / "docs/getting-started.md").read_text()
+    page = (scratch.PROJECT / "docs/setup.md").read_text()
     return re.search(rf"^.*_RETROD_COMPLETE={shell}_source.*$", page, re.MULTILINE)[0]
 
 
