@@ -143,7 +143,7 @@ def _start(
                 stdin=stdin,
                 stdout=output,
                 stderr=errors,
-                env=environment | _OFFLINE | {"LC_ALL": "C"},
+                env=environment | _OFFLINE | {"LC_ALL": "C", "GIT_FLUSH": "0"},
             )
     except FileNotFoundError:
         raise RetrodError("git is not on the PATH. Install it, then run: retrod install") from None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,12 +19,14 @@ from retrod_handlers.evidence.scope import (
     safe_name,
 )
 
+_BLOCK = 1 << 16
 _LONGEST_LINE = 2000
 _MOST_LINES = 20_000
 _MOST_HUNKS = 200
 _HUNK_LINES = 60
 _SHORTEST_EXCERPT = 120
 _NOT_LOGIC = lazy_regex(r"[+-]\s*+(?:$|(?:import|from|use|#include|#|//|/?\*) )")
+_HEADING = lazy_regex(r"^@+[^@]*@*([^=:\"']*)")
 _LOG = ("-c", "core.bigFileThreshold=1m", "log", "--no-walk=unsorted", "--ignore-missing")
 _PATCHES = ("--format=%x00%H", "--cc", "-U1", "-M", "-l200", "--full-index", *PLAIN_DIFF)
 
@@ -79,7 +81,7 @@ class Hunk(NamedTuple):
 
     def side(self, sign: str) -> list[str]:
         """The lines that were added (+) or removed (-)."""
-        return [line[1:].strip() for line in self.lines if line.startswith(sign)]
+        return [line[1:].strip() for line in self.lines if line[:1] == sign]
 
 
 def read(
@@ -90,8 +92,9 @@ def read(
         return
     feed = "\n".join([*hashes, ""]).encode()
     with git_stream(repository.worktree, *_LOG, *_PATCHES, "--stdin", feed=feed) as output:
-        for name, lines in groupby(_lines(output), key=lambda pair: pair[0]):
-            yield name, parse((line for _, line in islice(lines, _MOST_LINES)), scrubber)
+        for name, parts in groupby(_parts(output), key=lambda part: part[0]):
+            lines = chain.from_iterable(some for _, some in parts)
+            yield name, parse(islice(lines, _MOST_LINES), scrubber)
             if name == hashes[-1]:
                 return  # The rest of a huge patch need not be waited for.
 
@@ -102,7 +105,10 @@ def parse(lines: Iterable[str], scrubber: RepositoryScrubber) -> list[Hunk]:
     path, is_shown, has_begun = "", False, False
     blobs: tuple[str, ...] = ()
     for line in lines:
-        if line.startswith("diff --"):
+        if has_begun and line[:1] in ("+", "-", " "):
+            if len(hunks[-1].lines) < _HUNK_LINES:
+                hunks[-1].lines.append(line.rstrip())
+        elif line.startswith("diff --"):
             path, is_shown, has_begun, blobs = "", True, False, ()
         elif not is_shown:
             continue
@@ -110,12 +116,11 @@ def parse(lines: Iterable[str], scrubber: RepositoryScrubber) -> list[Hunk]:
             if len(hunks) == _MOST_HUNKS:
                 break
             # git cuts the line that it quotes here, which could disguise a secret.
-            heading = re.sub(r"^@+[^@]*@*([^=:\"']*).*", r"\1", line, flags=re.DOTALL).strip()
+            heading = _HEADING.split(line)[1].strip()
             hunks.append(Hunk(path, blobs, heading, []))
             has_begun = True
         elif has_begun:
-            if len(hunks[-1].lines) < _HUNK_LINES and line[:1] in ("+", "-", " "):
-                hunks[-1].lines.append(line.rstrip())
+            continue
         elif line.rstrip().endswith(" 160000"):
             is_shown = False  # a submodule
         elif line.startswith("index "):
@@ -162,16 +167,20 @@ def quote(hunks: Iterable[Hunk], scrubber: RepositoryScrubber, characters: int) 
     return text.rstrip()
 
 
-def _lines(output: IO[bytes]) -> Iterator[tuple[str, str]]:
+def _parts(output: IO[bytes]) -> Iterator[tuple[str, list[str]]]:
+    """Runs of lines, each with its commit. A large patch comes in several."""
     name = ""
-    while line := output.readline(_LONGEST_LINE):
-        if line[0] == 0:
-            name = line[1:].strip().decode()
-        elif len(line) == _LONGEST_LINE and not line.endswith(b"\n"):
-            line = line[:1] + b"[long line]\n"
-            while (rest := output.readline(1 << 16)) and not rest.endswith(b"\n"):
-                pass
-        yield name, line.decode(errors="replace")
+    while block := output.read(_BLOCK):
+        block = rest = block + output.readline(_LONGEST_LINE)
+        while rest and not rest.endswith(b"\n"):
+            rest = output.readline(_BLOCK)
+        for part in re.split(rb"\n(?=\0)", block.removesuffix(b"\n")):
+            lines = [
+                (s if len(s) < _LONGEST_LINE else s[:1] + b"[long line]").decode(errors="replace")
+                for s in part.split(b"\n")
+            ]
+            name = lines[0][1:] if part.startswith(b"\0") else name
+            yield name, lines
 
 
 def _file_name(spelled: str) -> str:

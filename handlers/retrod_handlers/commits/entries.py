@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from retrod_common.git import GitError
 from retrod_common.repository import Commit, Repository
-from retrod_common.text import clip
+from retrod_common.text import clip, first_few
 from retrod_handlers.commits import diffs, messages, ranking
 from retrod_handlers.commits.definitions import declared
 from retrod_handlers.commits.diffs import Role, role
@@ -79,8 +79,7 @@ def entry(commit: Commit, scrubber: RepositoryScrubber, templates: Templates) ->
     message = scrubber.text(commit.message.replace("\r\n", "\n"), 4 * _LONGEST_MESSAGE, changed)
     subject = messages.subject(message) or "(no message)"
     shown = tuple(map(safe_name, paths[:_MOST_PATHS]))
-    more = f" and {len(paths) - _FILES_NAMED} more" if len(paths) > _FILES_NAMED else ""
-    files = f"Files: {', '.join(shown[:_FILES_NAMED])}{more}" if shown else ""
+    files = f"Files: {first_few([*shown, *paths[_MOST_PATHS:]], _FILES_NAMED)}" if shown else ""
     said = clip(f"{subject}\n{templates.body(message)}".strip(), _LONGEST_MESSAGE)
     return Evidence(
         id=evidence_id(commit.hash),

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
 from retrod_common.patterns import lazy_regex
 from retrod_common.repository import Commit
@@ -24,11 +25,12 @@ class Templates:
 
     def __init__(self, commits: Iterable[Commit]) -> None:
         distinct = {commit.identity: commit for commit in commits}.values()
-        words = Counter(word for c in distinct for word in set(_form(subject(c.message)).split()))
+        self._form = form = cache(_form)
+        words = Counter(word for c in distinct for word in set(form(subject(c.message)).split()))
         often = max(_RECURRING, len(distinct) / 75)
         self._everyday = {word for word, times in words.items() if times >= often}
         # A subject that recurs with its body is one message, said again.
-        lines = {(_form(line), c.subject) for c in distinct for line in _body(c.message)}
+        lines = {(form(line), c.subject) for c in distinct for line in _body(c.message)}
         self._lines = Counter(line for line, _ in lines)
 
     def is_vague(self, line: str) -> bool:
@@ -45,9 +47,9 @@ class Templates:
 
     def body(self, message: str) -> str:
         """What the author wrote below the subject."""
-        said, kept = {"", _form(subject(message))}, []
+        said, kept = {"", self._form(subject(message))}, []
         for line in _body(message):
-            form = _form(line)
+            form = self._form(line)
             if form not in said and self._lines[form] < _RECURRING and not _TRAILER.fullmatch(line):
                 said.add(form)
                 kept.append(line)
@@ -55,7 +57,8 @@ class Templates:
 
     def _substance(self, line: str) -> int:
         """The size of its less common words, in bytes: not every language has spaces."""
-        return sum(len(word.encode()) for word in _form(line).split() if word not in self._everyday)
+        words = self._form(line).split()
+        return sum(len(word.encode()) for word in words if word not in self._everyday)
 
 
 def subject(message: str) -> str:
@@ -72,7 +75,7 @@ def subject(message: str) -> str:
 
 def reverted(message: str) -> str:
     """The commit that the message says it reverts, as it names it."""
-    found = _REVERTS.search(message)
+    found = "revert" in message.lower() and _REVERTS.search(message)
     return found[1].lower() if found else ""
 
 

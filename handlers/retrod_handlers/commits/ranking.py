@@ -5,7 +5,8 @@ It goes by a commit's shape, so that it works in any language. What it means is 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from retrod_common.patterns import lazy_regex
@@ -33,7 +34,9 @@ _BOT = lazy_regex(r"\[bot\]|[ -]bot$|^(?:dependabot|renovate|github-actions|sema
 _CODING_AGENT = lazy_regex(r"claude|copilot|codex|cursor|devin|jules")
 _NAME = lazy_regex(r"[A-Za-z_][\w.]{3,58}[A-Za-z0-9](?![\w.])\(?", re.ASCII)
 _LIKE_CODE = lazy_regex(r"[a-z][A-Z]|[^_]_|\($|[a-z]{2}\.[A-Za-z]{3}")
-_CALL = lazy_regex(r"\b(?=\w*(?:[a-z][A-Z]|[a-z]_[a-z]))(\w{5,60})\(", re.ASCII)
+# Backwards, it begins with a literal, which Python finds many times faster.
+_CALL_BACKWARDS = lazy_regex(r"\((\w{5,60}+)\b", re.ASCII)
+_SEVERAL_WORDS = lazy_regex(r"[a-z][A-Z]|[a-z]_[a-z]")
 _SPACING = lazy_regex(r"[\s'\",;]+")
 # Strings, numbers and the declarations of a style sheet.
 _VALUES = lazy_regex(r"""(?m)^[a-z-]+: .*;$|"[^"\n]*"|'[^'\n]*'|[\s\d]""")
@@ -98,34 +101,35 @@ def merit(commit: Commit, paths: Sequence[str], names_now: Collection[str], now:
     return float(points / max(1, len(main) / 4) ** 0.2)
 
 
+class _Edit(NamedTuple):
+    """A hunk's code before and after, without its comments."""
+
+    hunk: Hunk
+    old: str
+    new: str
+    lines: int
+
+
 def shape(hunks: Sequence[Hunk]) -> PatchShape:
-    code = [hunk for hunk in hunks if role(hunk.path) <= Role.TEST]
-    sides = [(hunk, _code(hunk.side("-")), _code(hunk.side("+"))) for hunk in code]
-    names = [(hunk, _names(old), _names(new)) for hunk, old, new in sides]
-    swaps: defaultdict[str, dict[str, Hunk]] = defaultdict(dict)
-    times: Counter[str] = Counter()
-    for hunk, before, after in names:
-        if 0 < len(lost := before - after) <= 2 and 0 < len(won := after - before) <= 2:
-            for pair in (f"{old} → {new}" for old in sorted(lost) for new in sorted(won)):
-                swaps[pair][hunk.path] = hunk
-                times[pair] += 1
-    swap = max(swaps, key=lambda pair: len(swaps[pair]), default="")
-    is_uniform = len(swaps[swap]) >= max(_SEVERAL, len({hunk.path for hunk in code}) / 2)
-    # In a change that does much else, a replacement is incidental.
-    is_uniform &= times[swap] >= len(code) / 4
-    source = [each for each in sides if role(each[0].path) == Role.SOURCE] or sides
-    lines = sum(line[:1] in ("+", "-") for hunk, _, _ in source for line in hunk.lines)
-    had = set(_CALL.findall("\n".join(old for _, old, _ in sides)))
-    edits = [(hunk, new) for hunk, _, new in source if len(hunk.blobs) > 1 and lines <= 2 * _SMALL]
-    changed = "\n".join(s for hunk in hunks for s in (hunk.path, *hunk.side("-"), *hunk.side("+")))
+    changed, code = [], []
+    for hunk in hunks:
+        old, new = hunk.side("-"), hunk.side("+")
+        changed += [hunk.path, *old, *new]
+        if role(hunk.path) <= Role.TEST:
+            code.append(_Edit(hunk, _code(old), _code(new), len(old) + len(new)))
+    source = [edit for edit in code if role(edit.hunk.path) == Role.SOURCE] or code
+    lines = sum(edit.lines for edit in source)
+    in_place = [edit for edit in source if len(edit.hunk.blobs) > 1 and lines <= 2 * _SMALL]
+    had = _calls(edit.old for edit in code) if in_place else set()
+    replacement, replaced_in = _replacement(code)
     return PatchShape(
         lines,
-        _substance([(old, new) for _, old, new in sides]),
-        called={name: hunk for hunk, new in edits for name in set(_CALL.findall(new)) - had},
-        touched=frozenset(_CALL.findall("\n".join(s for hunk in code for s in hunk.lines))),
-        digest=evidence_id(changed) if hunks else "",
-        replacement=swap if is_uniform else "",
-        replaced_in=list(swaps[swap].values()) if is_uniform else (),
+        _substance(code),
+        called={name: edit.hunk for edit in in_place for name in _calls([edit.new]) - had},
+        touched=frozenset(_calls(chain.from_iterable(edit.hunk.lines for edit in code))),
+        digest=evidence_id("\n".join(changed)) if hunks else "",
+        replacement=replacement,
+        replaced_in=replaced_in,
     )
 
 
@@ -160,12 +164,37 @@ def score(points: float) -> float:
 
 
 def _code(lines: list[str]) -> str:
-    return "\n".join(line for line in lines if not _COMMENT.match(line))
+    return "\n".join(filterfalse(_COMMENT.match, lines))
 
 
-def _substance(sides: list[tuple[str, str]]) -> float:
+def _calls(lines: Iterable[str]) -> set[str]:
+    names = {name[::-1] for name in _CALL_BACKWARDS.findall("\n".join(lines)[::-1])}
+    return set(filter(_SEVERAL_WORDS.search, names))
+
+
+def _replacement(edits: Sequence[_Edit]) -> tuple[str, Sequence[Hunk]]:
+    """The change of a name that is made in several of the files, and a hunk from each."""
+    needed = max(_SEVERAL, len({edit.hunk.path for edit in edits}) / 2)
+    rewrites = [edit for edit in edits if edit.old and edit.new]
+    if len({edit.hunk.path for edit in rewrites}) < needed:
+        return "", ()
+    swaps: defaultdict[str, dict[str, Hunk]] = defaultdict(dict)
+    times: Counter[str] = Counter()
+    for edit in rewrites:
+        before, after = _names(edit.old), _names(edit.new)
+        if 0 < len(lost := before - after) <= 2 and 0 < len(won := after - before) <= 2:
+            for pair in (f"{old} → {new}" for old in sorted(lost) for new in sorted(won)):
+                swaps[pair][edit.hunk.path] = edit.hunk
+                times[pair] += 1
+    swap = max(swaps, key=lambda pair: len(swaps[pair]), default="")
+    # In a change that does much else, a replacement is incidental.
+    is_uniform = len(swaps[swap]) >= needed and times[swap] >= len(edits) / 4
+    return (swap, list(swaps[swap].values())) if is_uniform else ("", ())
+
+
+def _substance(edits: Sequence[_Edit]) -> float:
     for ignored, substance in (_SPACING, 0.1), (_VALUES, 0.5):
-        if sides and all(ignored.sub("", old) == ignored.sub("", new) for old, new in sides):
+        if edits and all(ignored.sub("", edit.old) == ignored.sub("", edit.new) for edit in edits):
             return substance
     return 1
 

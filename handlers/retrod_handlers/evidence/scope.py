@@ -259,8 +259,9 @@ class RepositoryScrubber:
         self._exclusions, self._now = Exclusions(exclude), time.time()
         self._without_erased = scope.without_erased if scope else str
         self._scope = scope if scope and scope.is_on(".", self._now) else None
+        self.hides = lru_cache(maxsize=_ANSWERS_KEPT)(self._hides)
 
-    def hides(self, path: str) -> bool:
+    def _hides(self, path: str) -> bool:
         if self._scope and not self._scope.is_on(f"./{dirname(path)}", self._now):
             return True
         return is_secret(path) or self._exclusions.cover(path)
