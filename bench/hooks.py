@@ -51,10 +51,17 @@ def run(home, scale):
     time_hook(retrod, "PostToolUse, daemon down", "PostToolUse", **BASH)
 
 
-def time_hook(retrod, label, event, agent="claude", **fields):
+def installed_hook(retrod, event, agent="claude"):
+    """The hook's command as agents run it, which is from bytecode."""
     plugin, command = plugins.of("claude"), retrod.hook_command(event, agent)
-    plugin.write(Target(sys.executable, str(retrod.home.state)))  # Compiled, as agents run it.
+    if not plugin.is_current(target := Target(sys.executable, str(retrod.home.state))):
+        plugin.write(target)
     command[command.index("-S") + 1] = str(plugin.folder / SCRIPT)
+    return command
+
+
+def time_hook(retrod, label, event, agent="claude", **fields):
+    command = installed_hook(retrod, event, agent)
     if agent in THROUGH_A_SHELL:
         command, label = ["bash", "-c", never_failing(command)], f"{label}, with its shell"
     sample = process(command, retrod.payload(event, **fields), retrod.folder)

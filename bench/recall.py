@@ -3,6 +3,7 @@
 import itertools
 import random
 
+from bench.hooks import installed_hook
 from bench.inputs import write_lessons
 from bench.timing import compare, process, seconds, show
 from retrod_daemon import calls, client
@@ -30,7 +31,7 @@ def measure(retrod, size):
 
     def hook(event, **fields):
         payload = retrod.payload(event, session_id=next(sessions), **fields)
-        return process(retrod.hook_command(event), payload)()
+        return process(installed_hook(retrod, event), payload)()
 
     def inside():
         query = {"caller": Caller(str(retrod.folder)), "queries": [{"query": prompt(), "k": 3}]}

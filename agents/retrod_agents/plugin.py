@@ -30,13 +30,13 @@ SCRIPT = "hooks/retrod_hook.py"
 MODULE = "hooks/retrod_pipe.py"
 _IMPORTING = b'''\
 """Runs retrod's hook as a module: Python would compile a script again on every tool call."""
-import os, sys
+import posix, sys
 try:
-    sys.path.append(os.path.dirname(__file__))
+    sys.path.append(__file__.rpartition("/")[0])
     from retrod_pipe import main
     main(*sys.argv[1:])
 finally:
-    os._exit(0)
+    posix._exit(0)
 '''
 OWN_TOOLS = ("recall", "show", "pending", "capture")
 PATIENCE_SECONDS = 30

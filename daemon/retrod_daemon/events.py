@@ -23,10 +23,9 @@ class BadEvent(Exception):
 
 
 def parse(message: bytes) -> Event:
-    header, _, payload = message.removeprefix(PREFIX).partition(b"\0\0")
-    fields = dict(
-        field.partition("=")[::2] for field in header.decode(errors="replace").split("\0")
-    )
+    header, _, payload = message.partition(b"\0\0")
+    named = header.removeprefix(PREFIX).decode(errors="replace").split("\0")
+    fields = dict(field.partition("=")[::2] for field in named)
     try:
         adapter = adapters.get(fields.pop("agent", ""))
         event = adapter.parse_event(fields.pop("event", ""), payload, fields)

@@ -2,7 +2,8 @@
 
 A dumb, safe pipe. It spools the events that must last, asks the daemon for context within a
 deadline, and exits 0 whatever happens. It runs on every tool call, so it builds no objects from
-the payload and imports only modules written in C: `json` or `socket` would each double its cost.
+the payload and imports only modules written in C: `json` or `socket` would each double its cost,
+and even `os`, in place of `posix`, would add a sixth.
 
     spool=TEXT    keep the event on disk, if its payload holds TEXT (which may be empty)
     unused=KEY    but without the output under this key, unless the command may hide a failure
@@ -16,7 +17,7 @@ the payload and imports only modules written in C: `json` or `socket` would each
 
 import _signal  # type: ignore[import-not-found]
 import _socket
-import os
+import posix
 import select
 import sys
 import time
@@ -28,7 +29,7 @@ LATE_INPUT_SECONDS = 30.0
 ANSWER_SECONDS = 0.25
 WAIT_SECONDS = 20.0
 START_AGAIN_AFTER_SECONDS = 15
-FORWARDED = ("GIT_AUTHOR_EMAIL", "WORKFLOW_SKILLS_SHARED_DIR")
+FORWARDED = (b"GIT_AUTHOR_EMAIL", b"WORKFLOW_SKILLS_SHARED_DIR")
 
 # Only the two ends of a command's output are ever used.
 KEPT_AT_EACH_END = 8000
@@ -40,33 +41,33 @@ MOST_SPOOLED_CALLS, MOST_SPOOLED = 2000, 5000
 WORKING = b" "
 """The daemon's first byte, which tells one that is at work from one that is frozen."""
 UNATTENDED = "RETROD_UNATTENDED"
-NOT_RUNNING = "retrod is not running, so lessons and guards are off. Run: retrod doctor"
+NOT_RUNNING = b"retrod is not running, so lessons and guards are off. Run: retrod doctor"
 
 
 def main(state: str, agent: str, event: str, *arguments: str) -> None:
-    _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
-    options = dict(argument.partition("=")[::2] for argument in arguments)
+    _signal.signal(_signal.SIGALRM, lambda *_: posix._exit(0))
+    options = {name: text.encode() for name, _, text in (a.partition("=") for a in arguments)}
     payload = read_input(may_last="spool" in options)
-    if "RETROD_CHILD" in os.environ or os.path.exists(f"{state}/uninstalled"):
+    if b"RETROD_CHILD" in posix.environ or exists(f"{state}/uninstalled"):
         return
 
     event_id = new_event_id()
-    names = (*FORWARDED, *options.get("env", "").split(","))
-    fields = ["hook", f"id={event_id}", f"agent={agent}", f"event={event}"]
-    fields += [f"{name}={os.environ[name]}" for name in names if name in os.environ]
-    folder = os.environ.get(options["folder"], "") if "folder" in options else os.getcwd()
+    names = (*FORWARDED, *options.get("env", b"").split(b","))
+    fields = [f"hook\0id={event_id}\0agent={agent}\0event={event}".encode()]
+    fields += [name + b"=" + posix.environ[name] for name in names if name in posix.environ]
+    folder = posix.environ.get(options["folder"], b"") if "folder" in options else posix.getcwdb()
     # Relative names keep the socket's address within the kernel's limit of about 100 bytes.
-    os.chdir(state)
-    if "spool" in options and options["spool"].encode() in payload:
-        fields.append(f"git_link={(link := git_link(folder))}")
+    posix.chdir(state)
+    if "spool" in options and options["spool"] in payload:
+        fields.append(b"git_link=" + (link := git_link(folder)))
         if state_of(folder, link, payload) == b"w":
-            message = header(fields) + shortened(payload, options.get("unused", ""))
+            message = header(fields) + shortened(payload, options.get("unused", b""))
             spool(event_id, message, MOST_SPOOLED_CALLS if options["spool"] else MOST_SPOOLED)
 
     deadline = time.monotonic() + (WAIT_SECONDS if "wait" in options else 0)
     connection, patience = connect(), ANSWER_SECONDS
     # With no service manager, `retrod stop` lasts until the next session.
-    if connection is None and ("start" in options or not os.path.exists("stopped")):
+    if connection is None and ("start" in options or not exists("stopped")):
         start_daemon_once()
         while connection is None and time.monotonic() < deadline and is_daemon_coming():
             time.sleep(0.02)
@@ -79,8 +80,12 @@ def main(state: str, agent: str, event: str, *arguments: str) -> None:
         ask(connection, header(fields) + payload, patience, deadline)
 
 
-def header(fields: list[str]) -> bytes:
-    return os.fsencode("\0".join([*fields, "\0"]))
+def exists(path: str | bytes) -> bool:
+    return posix.access(path, posix.F_OK)
+
+
+def header(fields: list[bytes]) -> bytes:
+    return b"\0".join([*fields, b"\0"])
 
 
 def connect() -> "_socket.socket | None":
@@ -115,15 +120,15 @@ def read_input(may_last: bool) -> bytes:
         if not select.select([0], [], [], patience)[0]:
             # The agent is never kept waiting for its own input. If it is only late, and the
             # event is one that must last, a detached copy of us is still there to take it.
-            if not may_last or patience == LATE_INPUT_SECONDS or os.fork():
-                os._exit(0)
-            os.setsid()
+            if not may_last or patience == LATE_INPUT_SECONDS or posix.fork():
+                posix._exit(0)
+            posix.setsid()
             for descriptor in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-            os.closerange(3, 1024)
+                posix.dup2(posix.open("/dev/null", posix.O_WRONLY), descriptor)
+            posix.closerange(3, 1024)
             patience = LATE_INPUT_SECONDS
             continue
-        chunks.append(os.read(0, 1 << 16))
+        chunks.append(posix.read(0, 1 << 16))
         size += len(chunks[-1])
         if not chunks[-1] or chunks[0].lstrip()[:1] not in b"{":
             break
@@ -133,63 +138,68 @@ def read_input(may_last: bool) -> bytes:
 
 def new_event_id() -> str:
     """Make an id that sorts in order of time."""
-    return f"{time.time_ns() // 1000:x}-{os.getpid():x}"
+    return f"{time.time_ns() // 1000:x}-{posix.getpid():x}"
 
 
-def git_link(folder: str) -> str:
+def git_link(folder: bytes) -> bytes:
     """A worktree's pointer to its repository: the worktree may be gone when the event is read."""
-    while len(folder) > 1 and not os.path.exists(f"{folder}/.git"):
-        folder = os.path.dirname(folder)
+    while len(folder) > 1 and not exists(folder + b"/.git"):
+        folder = folder.rpartition(b"/")[0]
     try:
-        return os.fsdecode(os.read(os.open(f"{folder}/.git", os.O_NONBLOCK), 4096)).split("\0")[0]
+        return posix.read(posix.open(folder + b"/.git", posix.O_NONBLOCK), 4096).split(b"\0")[0]
     except OSError:
-        return ""
+        return b""
 
 
-def state_of(folder: str, link: str, payload: bytes) -> bytes:
+def state_of(folder: bytes, link: bytes, payload: bytes) -> bytes:
     """The first letter of the state of the session's project, from the registry's list."""
     try:
         with open("switches", "rb") as file:
             entries = file.read().split(b"\0")[:-1]
     except OSError:
+        entries = []
+    if not entries:
         return b"w"
-    cwd = os.fsdecode(value_of(payload, b"cwd"))
-    states = []
-    folder = folder and os.path.realpath(folder)
-    for place in filter(None, (cwd, folder, link.removeprefix("gitdir:").strip())):
-        path = os.fsencode(os.path.normpath(os.path.join(folder, place))) + b"/"
+    from posixpath import join, normpath, realpath
+
+    cwd, states = value_of(payload, b"cwd"), []
+    folder = folder and realpath(folder)
+    for place in filter(None, (cwd, folder, link.removeprefix(b"gitdir:").strip())):
+        path = normpath(join(folder, place)) + b"/"
         above = [each for each in entries if path.startswith(each[1:].rstrip(b"/") + b"/")]
         states.append(max(above, key=len, default=b"")[:1])
     # The place where the agent is now decides, if anything is known about it.
     return next(filter(None, states), b"w")
 
 
-def split_strings(payload: bytes) -> list[bytes]:
-    """The pieces of a JSON text between its quotes: every second one is a string."""
-    return payload.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022").split(b'"')
+def with_plain_quotes(payload: bytes) -> bytes:
+    """The same JSON, spelled so that every quote opens or closes a string."""
+    return payload.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
 
 
 def value_of(payload: bytes, *keys: bytes) -> bytes:
     for key in keys:
-        between, _, rest = payload.partition(b'"' + key + b'"')[2][:4096].partition(b'"')
-        if between.strip() == b":":
+        at = payload.find(quoted := b'"' + key + b'"')
+        between, _, rest = payload[at : at + 4096].removeprefix(quoted).partition(b'"')
+        if at >= 0 and between.strip() == b":":
             return rest.partition(b'"')[0].replace(b"\0", b"")
     return b""
 
 
-def shortened(payload: bytes, unused_key: str) -> bytes:
+def shortened(payload: bytes, unused_key: bytes) -> bytes:
     """The payload with its long strings cut, and those under the unused key emptied."""
-    if len(pieces := split_strings(payload)) > MOST_PIECES:
+    payload = with_plain_quotes(payload)
+    if len(pieces := payload.split(b'"', MOST_PIECES)) > MOST_PIECES:
         return b""
-    command = value_of(b'"'.join(pieces), b"command")
+    command = value_of(payload, b"command")
     if any(mark in command for mark in (b"|", b";", b"\\n")):  # Its exit status may be another's.
-        unused_key = ""
+        unused_key = b""
     depth, is_unused = 0, False
     for at in range(1, len(pieces) - 1, 2):
         before, is_key = pieces[at - 1], pieces[at + 1].lstrip().startswith(b":")
         depth += sum(map(before.count, b"{[")) - sum(map(before.count, b"}]"))
         if is_key and depth == 1:
-            is_unused = bool(unused_key) and pieces[at] == unused_key.encode()
+            is_unused = bool(unused_key) and pieces[at] == unused_key
         elif is_unused and not is_key:
             pieces[at] = b""
         elif len(pieces[at]) > 2 * KEPT_AT_EACH_END:
@@ -211,28 +221,29 @@ def both_ends(text: bytes) -> bytes:
 
 def spool(name: str, message: bytes, most_files: int) -> None:
     try:
-        if len(os.listdir("spool")) >= most_files:
+        if len(posix.listdir("spool")) >= most_files:
             return
-        with open(os.open(f"spool/.{name}", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        descriptor = posix.open(f"spool/.{name}", posix.O_WRONLY | posix.O_CREAT, 0o600)
+        with open(descriptor, "wb") as file:
             file.write(message[:LARGEST_SPOOLED])  # What is cut short is refused, in the log.
             file.flush()
-            os.fsync(file.fileno())
-        os.rename(f"spool/.{name}", f"spool/{name}")
-        os.fsync(os.open("spool", os.O_RDONLY))
+            posix.fsync(file.fileno())
+        posix.rename(f"spool/.{name}", f"spool/{name}")
+        posix.fsync(posix.open("spool", posix.O_RDONLY))
     except OSError:
         # With a full disk the agent can still be given its lessons.
-        if os.path.exists(f"spool/.{name}"):
-            os.unlink(f"spool/.{name}")
+        if exists(f"spool/.{name}"):
+            posix.unlink(f"spool/.{name}")
 
 
-def tell_once(key: str, folder: str, payload: bytes) -> None:
+def tell_once(key: bytes, folder: bytes, payload: bytes) -> None:
     """Tell the person that retrod is off. A file holds the latest sessions that were told."""
     if state_of(folder, git_link(folder), payload) == b"u":
         return
     session = value_of(payload, b"session_id", b"sessionId")[:200]
-    with open(os.open("told", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+    with open(posix.open("told", posix.O_RDWR | posix.O_CREAT, 0o600), "r+b") as file:
         if session not in (told := file.read().splitlines()):
-            os.write(1, f'{{"{key}": "{NOT_RUNNING}"}}\n'.encode())
+            posix.write(1, b'{"%s": "%s"}\n' % (key, NOT_RUNNING))
             file.seek(0)
             file.writelines(each + b"\n" for each in [*told[-100:], session])
             file.truncate()
@@ -250,7 +261,7 @@ def is_daemon_coming() -> bool:
             continue
         except BlockingIOError:
             # One that has not managed to listen in this long is not waited for again.
-            return abs(time.time() - os.stat(name).st_mtime) < WAIT_SECONDS
+            return abs(time.time() - posix.stat(name).st_mtime) < WAIT_SECONDS
     return False
 
 
@@ -261,18 +272,18 @@ def start_daemon_once() -> None:
     try:
         with open("launch", "rb") as file:
             launch = file.read()
-        age = abs(time.time() - os.stat("starting").st_mtime) if os.path.exists("starting") else 0
+        age = abs(time.time() - posix.stat("starting").st_mtime) if exists("starting") else 0
         if age > START_AGAIN_AFTER_SECONDS and not is_daemon_coming():
-            os.unlink("starting")
-        os.closerange(3, 1024)  # The agent waits for whoever holds its pipes.
-        starting = os.open("starting", os.O_CREAT | os.O_EXCL, 0o600)
+            posix.unlink("starting")
+        posix.closerange(3, 1024)  # The agent waits for whoever holds its pipes.
+        starting = posix.open("starting", posix.O_CREAT | posix.O_EXCL, 0o600)
     except OSError:
         return
     # The daemon inherits the lock, so it is free again the moment that it dies.
     fcntl.flock(starting, fcntl.LOCK_EX)
-    os.set_inheritable(starting, True)
+    posix.set_inheritable(starting, True)
     spawn(launch + f"\0{UNATTENDED}=1".encode())
-    os.close(starting)
+    posix.close(starting)
 
 
 def spawn(launch: bytes) -> int:
@@ -281,20 +292,20 @@ def spawn(launch: bytes) -> int:
     arguments = command.split(b"\0")
     variables = dict(pair.partition(b"=")[::2] for pair in environment.split(b"\0"))
     # Not posix_spawn: a Python built for old systems, as conda's is, has no `setsid` there.
-    if child := os.fork():
+    if child := posix.fork():
         return child
     try:
-        os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), 1)
-        os.dup2(1, 2)
-        os.execve(arguments[0], arguments, variables)
+        posix.setsid()
+        posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
+        posix.dup2(posix.open(errors, posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600), 1)
+        posix.dup2(1, 2)
+        posix.execve(arguments[0], arguments, variables)
     finally:
-        os._exit(127)
+        posix._exit(127)
 
 
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
     finally:
-        os._exit(0)
+        posix._exit(0)

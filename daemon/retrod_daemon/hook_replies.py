@@ -14,6 +14,7 @@ from retrod_agents.event import Event, Moment, Reply
 from retrod_common.errors import RetrodError
 from retrod_common.logs import log
 from retrod_common.mounts import Unreachable
+from retrod_common.text import first_few
 from retrod_daemon import events, recovery
 from retrod_daemon.api import Caller, health, lessons, model
 from retrod_daemon.app import Core
@@ -120,10 +121,8 @@ class HookReplies:
 
 
 def _announcement(lines: list[Line]) -> str:
-    if not (given := [line for line in lines if line.is_lesson]):
-        return ""
-    more = f" and {len(given) - 1} more" if given[1:] else ""
-    return f'reminded the agent of "{given[0].title}" [{given[0].id}]{more}'
+    given = [f'"{line.title}" [{line.id}]' for line in lines if line.is_lesson]
+    return f"reminded the agent of {first_few(given, 1)}" if given else ""
 
 
 def _remember(core: Core, event: Event, worktree: Path, hub: str) -> Reply | None:

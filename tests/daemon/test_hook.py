@@ -1,11 +1,14 @@
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import pytest
 
+from retrod_agents.plugin import SCRIPT
+from retrod_cli.install import plugins
 from retrod_daemon import events, hook
 from retrod_queue.spool import Spool
 from support.scratch import processes, until
@@ -37,6 +40,21 @@ def test_an_event_is_spooled_privately_and_without_the_sessions_credentials(retr
     assert (event.id, event.environment["CLAUDE_PROJECT_DIR"]) == (file.name, "/p")
     assert b"made-up" not in file.data
     assert (retrod.home.spool / file.name).stat().st_mode & 0o777 == 0o600
+
+
+def test_the_installed_hook_imports_only_modules_written_in_c(retrod):
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", "-I", "-S", *arguments]
+        payload = retrod.payload("PostToolUse", tool_name="Bash")
+        lines = subprocess.run(command, input=payload, capture_output=True).stderr.splitlines()
+        return {line.split()[-1].decode() for line in lines}
+
+    retrod.run("install", "--no-service")
+    retrod.home.launch.unlink()
+    script = plugins.of("claude").folder / SCRIPT
+    names = imported(script, *retrod.hook_command("PostToolUse")[4:]) - imported("-c", "pass")
+    assert names <= {"retrod_pipe", "_socket", "select", "fcntl"}
+    assert len(spooled(retrod)) == 1
 
 
 def test_events_that_need_not_last_are_not_spooled(retrod):
