@@ -90,9 +90,12 @@ class KnownLessons:
     def with_id(self, lesson_id: str) -> Lesson | None:
         return next(self._best_first(self._ids.get(lesson_id, ())), None)
 
+    def with_words_of(self, draft: Lesson) -> Iterator[Lesson]:
+        return self._best_first(self._texts.same_as(draft.text))
+
     def restated_by(self, draft: Lesson) -> Lesson | None:
         """A lesson with the same words, which makes the draft needless."""
-        for found in self._best_first(self._texts.same_as(draft.text)):
+        for found in self.with_words_of(draft):
             if found.status in RETIRED or _covers(found, draft):
                 return found
         return None
@@ -177,23 +180,37 @@ class Intake:
 
     def from_person(self, draft: Lesson, given: Mapping[str, Any]) -> Accepted:
         """Take in a person's lesson. One that is there already takes on the `given` fields."""
-        found = self._known.restated_by(draft)
+        found, revived = self._known.restated_by(draft), None
         if not found and without_private(draft.text) != draft.text:
             found = self._known.with_id(self._id(draft))  # as it is known without that part
         if found and found.status == "active":
             changes = _changes(found, given)
             # What is said for one project does not change a lesson that all of them have.
             if changes and (found.scope, draft.scope) == ("operator", "project"):
-                return self.file(draft)
-            return self.sight(self._amend(found, changes) if changes else found, draft.evidence)
-        # What the person now says in their own words is no longer waiting or retired.
-        revived = found and found.scope == draft.scope and role(found) == role(draft)
-        return self.file(draft, instead_of=found if revived else None)
+                accepted = self.file(draft)
+            else:
+                amended = self._amend(found, changes) if changes else found
+                accepted = self.sight(amended, draft.evidence)
+        else:
+            # What the person now says in their own words is no longer waiting or retired.
+            if found and (found.scope, role(found)) == (draft.scope, role(draft)):
+                revived = found
+            accepted = self.file(draft, instead_of=revived)
+        # Nor does it wait in another scope or kind. One for another executor is another lesson.
+        for each in self._known.with_words_of(draft):
+            if (
+                each.status == "proposed"
+                and each != revived
+                and draft.executor in ("", each.executor)
+            ):
+                steps = self._last_steps()
+                steps.put(Path(each.file), None)
+                self.parts.append(steps.part(accepted.lesson.id))
+        return accepted
 
     def approve_guard(self, lesson: Lesson) -> None:
         """Approve its guard as part of the last addition, so that one undo takes back both."""
-        steps = Steps(self._journal)
-        steps.extend(self.parts.pop().steps if self.parts else ())
+        steps = self._last_steps()
         steps.decide_guard(lesson, self._reader.scope_folder(lesson.scope), "on")
         self.parts.append(steps.part(lesson.id))
 
@@ -277,6 +294,12 @@ class Intake:
             if isinstance(stored := local.sightings.get(), dict):
                 added = {key: _sum(stored.get(key, Sightings()), new) for key, new in seen.items()}
                 steps.put(local.sightings_file, msgspec.json.encode(stored | added))
+        return steps
+
+    def _last_steps(self) -> Steps:
+        """Take back the last part, to add to its steps."""
+        steps = Steps(self._journal)
+        steps.extend(self.parts.pop().steps if self.parts else ())
         return steps
 
     def _retirement(self, request: Lesson) -> Lesson:

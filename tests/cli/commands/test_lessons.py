@@ -48,6 +48,21 @@ def test_a_lessons_life(retrod, repo):
     assert repo.git("status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize("options", [[], ["--kind", "rule"], ["--operator"], ["--command", "curl"]])
+def test_adding_a_proposals_words_ends_its_wait_until_that_is_undone(retrod, options):
+    proposal, other = propose(retrod, UPLOAD, list(TASKS)[1])
+    lesson = retrod.add(UPLOAD, *options)
+    assert (ids(retrod, "list"), ids(retrod, "review")) == ([lesson], [other])
+    retrod.run("undo", lesson)
+    assert (ids(retrod, "list"), ids(retrod, "review")) == ([], sorted([proposal, other]))
+
+
+def test_adding_a_proposals_words_for_one_executor_leaves_it_waiting(retrod):
+    waiting = propose(retrod, UPLOAD)
+    retrod.add(UPLOAD, "--executor", "backend-executor")
+    assert ids(retrod, "review") == waiting
+
+
 def test_an_operator_lesson_is_in_every_project_and_looking_registers_none(retrod, tmp_path):
     lesson = retrod.add("Prefers short commit subjects.", "--operator")
     retrod.folder = Repo.create(tmp_path / "other").path
