@@ -118,9 +118,10 @@ def remove_copies(db: Database, home: Home) -> None:
         raise RetrodError(f"Another program is reading {db.path}. Close it, then try again.")
 
 
-def files_with(texts: Texts, *folders: Path) -> list[Path]:
+def files_with(texts: Texts, *paths: Path) -> list[Path]:
+    """The files that hold a text, among these and in those of them that are folders."""
     found = []
-    for file in (each for folder in folders for each in folder.rglob("*")):
+    for file in (each for path in paths for each in (path, *path.rglob("*"))):
         with suppress(FileNotFoundError):
             if file.is_file() and not file.is_symlink() and texts.are_in(file.read_bytes()):
                 found.append(file)

@@ -212,6 +212,6 @@ def erase(app: App, name: str | None, text: str | None, project: bool, yes: bool
 
 
 def _amount(report: dict[str, Any]) -> str:
-    lessons = count(len(report["lessons"]), "lesson")
+    lessons = count(report["lesson_count"], "lesson")
     entries = count(report["evidence"], "entry of evidence", "entries of evidence")
     return f"{lessons}, {entries} and {count(report['records'], 'other record')}"

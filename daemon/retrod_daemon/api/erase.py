@@ -20,7 +20,12 @@ from retrod_memory.lessons.journal import count_changes
 from retrod_memory.lessons.layout import OPERATOR_FOLDER, id_of
 from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson
-from retrod_memory.lessons.scope_folder import HISTORY, erase_lessons, stored_lessons
+from retrod_memory.lessons.scope_folder import (
+    HISTORY,
+    beside_lessons,
+    erase_lessons,
+    stored_lessons,
+)
 from retrod_services.reports.command_log import without_particulars
 
 _SHORTEST_TEXT = 4
@@ -59,7 +64,7 @@ def run(
         target = _text(core, caller, text)
     else:
         project = projects.require(core, caller.folder)
-        own = list(stored_lessons(core.registry.folder(project)))
+        own = list(map(Path, stored_lessons(core.registry.folder(project))))
         target = _Target(
             project.id,
             [],
@@ -103,7 +108,7 @@ def _text(core: Core, caller: Caller, text: str) -> _Target:
     # Evidence has lost its secrets, and a diff has a mark before each line.
     parts = [redact_broadly(text), *text.splitlines()]
     texts = [text, *(p for p in parts if len(p.replace(REDACTED, "").strip()) >= _SHORTEST_QUOTE)]
-    stored = [file for each in _scope_folders(core) for file in stored_lessons(each)]
+    stored = [Path(file) for each in _scope_folders(core) for file in stored_lessons(each)]
     stored += {
         Path(lesson.file)
         for memory in _memories(core, caller, EVERY_PROJECT).values()
@@ -114,13 +119,16 @@ def _text(core: Core, caller: Caller, text: str) -> _Target:
 
 
 def _memories(core: Core, caller: Caller, project: str) -> dict[str, Memory]:
-    """By folder: the caller's lessons, and with EVERY_PROJECT those of each project's checkout."""
+    """By folder: the caller's lessons, and with EVERY_PROJECT those of each project's checkout.
+
+    The others are read again here, and the caller's by `run`.
+    """
     others = core.registry.all() if project == EVERY_PROJECT else ()
     folders = [caller.folder, *(each.path for each in others if each.is_there)]
     memories = {
         each: projects.visible_to(core, caller._replace(folder=each)).memory for each in folders
     }
-    for memory in memories.values():
+    for memory in set(memories.values()) - {memories[caller.folder]}:
         memory.refresh()
     return memories
 
@@ -150,6 +158,7 @@ class _Erasure:
         settings = [core.home.config, state / "projects.json"]
         return {
             "lessons": sorted(map(str, self._target.lessons)),
+            "lesson_count": len(self._owned_ids()),
             "evidence": len(self._entries),
             "records": len(rows) - len(self._entries) + changes + len(others),
             "shared": list(map(str, self._shared())),
@@ -166,12 +175,9 @@ class _Erasure:
         if target.is_whole_project:
             self._switch_off()
         erasure.delete_rows(core.db, self._is_wanted)
+        files = set(map(str, target.lessons))
         gone = {
-            folder: [
-                each
-                for each in memory.everything() + memory.shared_files()
-                if Path(each.file) in target.lessons
-            ]
+            folder: [e for e in memory.everything() + memory.shared_files() if e.file in files]
             for folder, memory in memories.items()
         }
         with core.library.rewriting():
@@ -187,6 +193,8 @@ class _Erasure:
                     core, self._caller._replace(folder=folder), names=[]
                 )  # Its views quote it.
         erasure.remove_copies(core.db, core.home)
+        for local in {local for memory in memories.values() for local in memory.scope_folders}:
+            local.by_status["active"].save_cache()  # Or the next start would parse every lesson.
         for folder, its in gone.items():
             if its or folder == self._caller.folder:
                 lessons.changed(core, memories[folder], "erased", its)
@@ -206,23 +214,33 @@ class _Erasure:
 
     def _files(self) -> list[Path]:
         home = self._core.home
-        found = erasure.files_with(self._texts, *self._folders, home.log.parent, home.spool)
         # A lesson goes whole or stays whole.
-        whole = {file for each in self._folders for file in stored_lessons(each)}
-        return [file for file in found if file not in whole]
+        others = (path for folder in self._folders for path in beside_lessons(folder))
+        return erasure.files_with(self._texts, *others, home.log.parent, home.spool)
+
+    def _owned_ids(self) -> set[tuple[str, str]]:
+        """Each lesson once, be it shared too: the name of its scope's folder, and its id.
+
+        Two projects can each have a lesson of one name.
+        """
+
+        def owner(file: Path) -> str:
+            if folder := next((each for each in self._folders if file.is_relative_to(each)), None):
+                return folder.name
+            project = projects.find(self._core, str(file.parent))
+            return project.id if project else ""
+
+        return {(owner(file), id_of(file)) for file in self._target.lessons}
 
     def _erase_lessons(self) -> None:
-        shared = self._shared()
-        owners = {file: projects.find(self._core, str(file.parent)) for file in shared}
+        owned = self._owned_ids()
         for folder in self._folders:
-            # Two projects can each have a lesson of one name.
-            own = [file for file in self._target.lessons if file.is_relative_to(folder)]
-            own += (file for file, owner in owners.items() if owner and owner.id == folder.name)
             if self._target.is_whole_project:
                 shutil.rmtree(folder)
             else:
-                erase_lessons(folder, set(map(id_of, own)), self._texts.are_in)
-        for file in shared:
+                ids = {name for owner, name in owned if owner == folder.name}
+                erase_lessons(folder, ids, self._texts.are_in)
+        for file in self._shared():
             worktree_files.put(file, None)
 
     def _shared(self) -> list[Path]:

@@ -27,6 +27,8 @@ SMALL = 64
 MAX_FILES = 200_000
 _STILL_USED = "Until then the lesson is used without that key."
 _MAX_CACHE = 512 * files.MIB
+# Saving this many entries takes about as long as parsing one file more at every start.
+_SAVED_PER_PARSE = 200
 
 T = TypeVar("T")
 Whole = TypeVar("Whole")
@@ -100,6 +102,11 @@ class ParsedFolder(Generic[T, Whole]):
             changed = self._update(name for name in names if is_lesson(os.path.basename(name)))
             return self._publish() if changed else self._snapshot
 
+    def save_cache(self) -> None:
+        """Write the cache now, as after it has been deleted."""
+        with self._lock:
+            self._save_cache()
+
     def _scan(self, by_inode: bool = False) -> Whole:
         """List the folder and parse what changed.
 
@@ -108,7 +115,7 @@ class ParsedFolder(Generic[T, Whole]):
         """
         self._listed = settled(files.stamp(self._prefix))
         names, fault = self._list()
-        if self._snapshot is None and len(names) > SMALL:
+        if (is_first := self._snapshot is None) and names:
             self._load_cache()
         gone = self._entries.keys() - names
         for name in gone:
@@ -116,7 +123,8 @@ class ParsedFolder(Generic[T, Whole]):
         suspects = self._replaced(names) if by_inode else names
         changed = self._update(suspects) or gone or fault != self._fault
         self._fault = fault
-        if self._uncached > SMALL:
+        # A command reads once, and parsing even one file costs it some large imports.
+        if self._uncached > (len(names) // _SAVED_PER_PARSE if is_first else SMALL):
             self._save_cache()
         return self._publish() if changed or self._snapshot is None else self._snapshot
 
@@ -207,7 +215,7 @@ class ParsedFolder(Generic[T, Whole]):
 
     def _save_cache(self) -> None:
         self._uncached = 0
-        if self._cache and len(self._entries) > SMALL:
+        if self._cache and self._entries:
             lessons = {
                 name: (stamp, found)
                 for name, (stamp, found) in self._entries.items()

@@ -1,5 +1,6 @@
 """The folders and names of lesson files."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +25,7 @@ _READABLE = re.compile(rf".+--({_MADE_ID})")
 
 def id_of(file: files.AnyPath) -> str:
     """A lesson's id is its file's name, less the words that `readable_name` put before it."""
-    stem = Path(file).stem
+    stem, _ = os.path.splitext(os.path.basename(file))
     return found[1] if "--" in stem and (found := _READABLE.fullmatch(stem)) else stem
 
 

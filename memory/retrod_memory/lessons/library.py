@@ -69,9 +69,10 @@ class Library:
         """Be the only writer while files are changed directly, and then look at them all again."""
         with self._journal.writing():
             yield
-            for (_, worktree, _), memory in self._memories.items():
-                if worktree is None or mounts.is_folder(worktree):
-                    memory.refresh()
+            held = self._memories.items()
+            there = (each for (_, top, _), each in held if top is None or mounts.is_folder(top))
+            for source in {source for memory in there for source in memory.sources()}:
+                source.refresh()
 
     def prune(self) -> None:
         """Let go of the worktrees that are gone."""

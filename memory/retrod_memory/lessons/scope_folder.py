@@ -4,6 +4,7 @@ Beside the lessons, they hold pins, sightings, guard approvals and which lessons
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -74,10 +75,16 @@ class ScopeFolder:
             return FileProblem(error.path, error.cause)
 
 
-def stored_lessons(folder: Path) -> Iterator[Path]:
+def stored_lessons(folder: Path) -> Iterator[str]:
     """Every lesson file in a project's or the operator's folder, even one that cannot be parsed."""
     for name in FOLDERS.values():
-        yield from (file for file in (folder / name).rglob("*") if file.is_file())
+        for inner, _, names in os.walk(folder / name):
+            yield from filter(os.path.isfile, (os.path.join(inner, each) for each in names))
+
+
+def beside_lessons(folder: Path) -> list[Path]:
+    """All else that is directly in a project's or the operator's folder."""
+    return [each for each in folder.glob("*") if each.name not in FOLDERS.values()]
 
 
 def erase_lessons(folder: Path, ids: Collection[str], holds: HoldsText) -> None:
@@ -92,7 +99,7 @@ def erase_lessons(folder: Path, ids: Collection[str], holds: HoldsText) -> None:
                 mark.unlink()
     # These go last, so that an erasure that was cut short can be run again.
     for file in [file for file in stored_lessons(folder) if id_of(file) in ids]:
-        file.unlink()
+        os.unlink(file)
 
 
 def pin_name(lesson: Lesson) -> str:

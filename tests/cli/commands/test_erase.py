@@ -129,7 +129,8 @@ def test_other_lessons_stay_whole(retrod, tmp_path):
 def test_a_shared_lesson_goes_from_the_working_tree_and_its_views(retrod, repo):
     lesson = retrod.add(LESSON, "--path", "README.md")
     retrod.run("share", lesson)
-    assert "Commit that" in retrod.run("erase", lesson, "--yes").stdout
+    said = retrod.run("erase", lesson, "--yes").stdout
+    assert said.startswith("Erased 1 lesson, ") and "Commit that" in said
     left = [file for file in (repo.path / ".claude").rglob("*") if file.is_file()]
     assert not any("Roe" in file.read_text() for file in left)
     assert holders(retrod) == [] and retrod.json("list") == []
@@ -219,7 +220,8 @@ def test_a_candidate_goes_with_its_evidence(retrod, repo, way):
 def test_a_text_goes_from_the_shared_lessons_of_every_project(retrod, tmp_path):
     other = Repo.create(tmp_path.resolve() / "other").path
     retrod.run("share", retrod.add(LESSON, folder=other), folder=other)
-    assert len(retrod.json("erase", "--text", NAME, "--yes")["shared"]) == 1
+    report = retrod.json("erase", "--text", NAME, "--yes")
+    assert (report["lesson_count"], len(report["lessons"]), len(report["shared"])) == (1, 2, 1)
     assert retrod.json("list", folder=other) == []
     assert not any("Roe" in file.read_text() for file in other.glob(".claude/**/*.md"))
 

@@ -90,6 +90,17 @@ def test_the_cache_saves_parsing_but_is_never_trusted_over_the_files(large, tmp_
     assert texts(LessonFolder(large, caches=caches).read()) == expected
 
 
+def test_a_small_folder_is_cached_too(tmp_path, parsed):
+    (folder := tmp_path / "lessons").mkdir()
+    for text in ("One.", "Two."):
+        (file := folder / "a.md").write_text(text)
+        until(lambda file=file: settled(files.stamp(file)) != UNSETTLED)
+        parsed.clear()
+        for _ in range(2):
+            assert texts(LessonFolder(folder, caches=tmp_path / "cache").read()) == {"a": text}
+        assert parsed == ["a.md"]
+
+
 def test_bad_files_are_named_and_hide_no_others(tmp_path):
     (tmp_path / "good.md").write_text("Fine.")
     (tmp_path / "yaml.md").write_text("---\npaths: [\n---\nHi")
