@@ -1,23 +1,21 @@
 """A folder of Markdown files, each parsed once per change and cached across restarts."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
-from retrod_common import files, mounts
+from retrod_common import files
 from retrod_common.cache import UNSETTLED, settled
 from retrod_common.errors import BadFile
 from retrod_common.files import Stamp
+from retrod_memory.disk_cache import DiskCache
 from retrod_memory.lessons import fileformat
 from retrod_memory.lessons.layout import is_lesson
 from retrod_memory.lessons.model import Lesson
@@ -26,7 +24,6 @@ from retrod_memory.lessons.vocabulary import LessonStatus, Scope
 SMALL = 64
 MAX_FILES = 200_000
 _STILL_USED = "Until then the lesson is used without that key."
-_MAX_CACHE = 512 * files.MIB
 # Saving this many entries takes about as long as parsing one file more at every start.
 _SAVED_PER_PARSE = 200
 
@@ -44,15 +41,6 @@ class FileProblem(NamedTuple):
         return f"{self.file}: {self.cause}"
 
 
-class _SavedFolder(msgspec.Struct):
-    folder: str
-
-
-class _SavedLessons(_SavedFolder, Generic[T]):
-    reader: str
-    lessons: dict[str, tuple[Stamp, T]]
-
-
 class ParsedFolder(Generic[T, Whole]):
     """Markdown files, each parsed to a T, and the Whole that they make together.
 
@@ -66,9 +54,10 @@ class ParsedFolder(Generic[T, Whole]):
         self, folder: Path, shape: type[T], name: str, caches: Path | None, within: Path | None
     ) -> None:
         self.folder = folder
-        self._shape, self._within = shape, within
+        self._within = within
         self._prefix = os.path.join(folder, "")  # with the slash, a link to a folder is followed
-        self._name, self._caches = name, caches
+        saved = dict[str, tuple[Stamp, shape]]  # type: ignore[valid-type]
+        self._cache: DiskCache[dict[str, tuple[Stamp, T]]] = DiskCache(caches, name, folder, saved)
         self._lock = threading.Lock()
         self._entries: dict[str, tuple[Stamp | None, T | FileProblem]] = {}
         self._listed: Stamp | None = UNSETTLED
@@ -116,7 +105,7 @@ class ParsedFolder(Generic[T, Whole]):
         self._listed = settled(files.stamp(self._prefix))
         names, fault = self._list()
         if (is_first := self._snapshot is None) and names:
-            self._load_cache()
+            self._entries.update(self._cache.load() or {})
         gone = self._entries.keys() - names
         for name in gone:
             del self._entries[name]
@@ -200,32 +189,15 @@ class ParsedFolder(Generic[T, Whole]):
         self._snapshot = self._gather([self._fault, *found] if self._fault else found)
         return self._snapshot
 
-    @property
-    def _cache(self) -> Path | None:
-        key = hashlib.sha256(os.fsencode(f"{self._name} {self.folder}")).hexdigest()[:16]
-        return self._caches and self._caches / f"lessons-{key}.msgpack"
-
-    def _load_cache(self) -> None:
-        if self._cache:
-            with suppress(OSError, BadFile, ValueError, msgspec.DecodeError):
-                data = files.read_bytes(self._cache, _MAX_CACHE)
-                shape: Any = _SavedLessons[self._shape]  # type: ignore[name-defined]
-                if (cached := msgspec.msgpack.decode(data, type=shape)).reader == _code_version():
-                    self._entries.update(cached.lessons)
-
     def _save_cache(self) -> None:
         self._uncached = 0
-        if self._cache and self._entries:
-            lessons = {
-                name: (stamp, found)
-                for name, (stamp, found) in self._entries.items()
-                if stamp and not isinstance(found, FileProblem)
-            }
-            with suppress(OSError, UnicodeError):
-                files.replace(
-                    self._cache,
-                    msgspec.msgpack.encode(_SavedLessons(self._prefix, _code_version(), lessons)),
-                )
+        parsed = {
+            name: (stamp, found)
+            for name, (stamp, found) in self._entries.items()
+            if stamp and not isinstance(found, FileProblem)
+        }
+        if self._entries:
+            self._cache.save(parsed)
 
 
 class Snapshot(NamedTuple):
@@ -285,20 +257,3 @@ class LessonFolder(ParsedFolder[Lesson, Snapshot]):
                 problems.append(FileProblem(each.file, "has the id of another lesson. Rename it."))
             problems += (FileProblem(each.file, f"{cause} {_STILL_USED}") for cause in each.ignored)
         return Snapshot(MappingProxyType(lessons), tuple(problems))
-
-
-def prune_caches(caches: Path) -> None:
-    """Delete what was cached of folders that have gone, such as those of removed worktrees."""
-    for file in caches.glob("lessons-*.msgpack"):
-        with suppress(OSError, BadFile, msgspec.DecodeError):
-            saved = msgspec.msgpack.decode(files.read_bytes(file, _MAX_CACHE), type=_SavedFolder)
-            if mounts.is_folder(saved.folder):
-                continue
-        file.unlink(missing_ok=True)
-
-
-@cache
-def _code_version() -> str:
-    """A value that changes with the code, so that a stricter gate applies to cached lessons."""
-    packages = Path(__file__).parents[1], Path(files.__file__).parent
-    return str([files.stamp(path) for each in packages for path in sorted(each.rglob("*.py"))])

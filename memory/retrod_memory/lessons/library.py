@@ -8,8 +8,9 @@ from pathlib import Path
 
 from retrod_common import mounts
 from retrod_common.errors import RetrodError
+from retrod_memory.disk_cache import prune_caches
 from retrod_memory.formats.workflow_skills.trap_store import TrapStore
-from retrod_memory.lessons.folder import LessonFolder, folders_of, prune_caches
+from retrod_memory.lessons.folder import LessonFolder, folders_of
 from retrod_memory.lessons.journal import Journal
 from retrod_memory.lessons.layout import OPERATOR_FOLDER, SHARED_FOLDER
 from retrod_memory.lessons.memory import Memory

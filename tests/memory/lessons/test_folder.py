@@ -5,8 +5,9 @@ import pytest
 
 from retrod_common import files
 from retrod_common.cache import UNSETTLED, settled
+from retrod_memory.disk_cache import prune_caches
 from retrod_memory.lessons import fileformat
-from retrod_memory.lessons.folder import SMALL, LessonFolder, prune_caches
+from retrod_memory.lessons.folder import SMALL, LessonFolder
 from support.scratch import until
 
 
@@ -86,8 +87,10 @@ def test_the_cache_saves_parsing_but_is_never_trusted_over_the_files(large, tmp_
     parsed.clear()
     assert texts(LessonFolder(large, caches=caches).read()) == expected
     assert parsed == ["n1.md"]
-    next(caches.iterdir()).write_bytes(b"\x00damaged")
-    assert texts(LessonFolder(large, caches=caches).read()) == expected
+    [file] = caches.iterdir()
+    for damaged in (file.read_bytes().replace(b"Lesson 2.", b"Lesson 9."), b"\x00damaged"):
+        file.write_bytes(damaged)
+        assert texts(LessonFolder(large, caches=caches).read()) == expected
 
 
 def test_a_small_folder_is_cached_too(tmp_path, parsed):
