@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 from retrod_cli.main import main
+from retrod_cli.ui.events import EVENTS
 from retrod_daemon.config import Config
 from retrod_handlers.contract import Context, HandlerDeps
 from retrod_handlers.evidence.store import EvidenceStore
@@ -130,6 +131,10 @@ def test_every_event_that_is_logged_by_name_is_in_the_table():
     }
     assert "daemon.started" in logged
     assert logged - set(row_names("Event")) == set()
+
+
+def test_the_web_page_has_words_for_every_event():
+    assert set(row_names("Event")) == set(EVENTS)
 
 
 def test_the_example_handler_works_and_is_safe_to_repeat(repo, home):

@@ -19,7 +19,7 @@ from retrod_agents.base import (
     read_target,
 )
 from retrod_common import files
-from retrod_common.errors import BadFile, RetrodError
+from retrod_common.errors import BadFile, RetrodError, message_of
 
 # Every `retrod status` imports this, so what only an installer needs is imported where it is used.
 if TYPE_CHECKING:
@@ -227,4 +227,5 @@ def run(*command: str, env: dict[str, str] | None = None) -> "CompletedProcess[s
         what = f"`{shlex.join(command)}` did not end within {PATIENCE_SECONDS} seconds"
         raise PluginFault(what) from None
     except OSError as error:
-        raise PluginFault(f"`{shlex.join(command)}` did not run: {error}") from None
+        cause = message_of(error).rstrip(".")
+        raise PluginFault(f"`{shlex.join(command)}` did not run: {cause}") from None

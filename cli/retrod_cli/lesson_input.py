@@ -28,7 +28,7 @@ def field_options(function: Function) -> Function:
         click.option(
             "--kind",
             type=click.Choice(get_args(LessonKind), case_sensitive=False),
-            help="Rules and preferences are always in the briefing.",
+            help="A gotcha is something to watch out for. Rules and preferences are in briefings.",
         ),
         click.option("--title", help="By default, its first sentence."),
     ):

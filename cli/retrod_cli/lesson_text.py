@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from retrod_cli.app import App, printable, table
+from retrod_common import glossary
 from retrod_common.text import first_few
 from retrod_daemon import calls
 
@@ -29,7 +30,7 @@ _MOMENTS = {
     "guard": "by its guard",
     "guard-repeated": "before a call that it repeated",
 }
-_DOUBTS = ("withheld", "doubted")
+_DOUBTS = {"withheld": "Withheld from agents", "doubted": "It may no longer hold"}
 _MOST_REFERENCES = 10
 _UNDONE = {
     "forget": "Brought back",
@@ -53,9 +54,15 @@ def summary(lessons: list[LessonJson]) -> Iterator[str]:
     yield header
     for line, lesson in zip(lines, lessons, strict=True):
         yield line
-        yield from (f"  {name}: {lesson[name]}" for name in _DOUBTS if lesson.get(name))
+        yield from (f"  {doubt}" for doubt in doubts(lesson))
         if guarded := guarded_calls(lesson["guard_command"], lesson["guard_path"]):
             yield f"  guard: {guarded}"
+    yield from glossary.legend(each["kind"] for each in lessons)
+
+
+def doubts(lesson: LessonJson) -> list[str]:
+    """What the check against git has found wrong with a lesson."""
+    return [f"{said}: {lesson[name]}" for name, said in _DOUBTS.items() if lesson.get(name)]
 
 
 def show_matches(app: App, found: dict[str, Any], none: str) -> None:
@@ -98,7 +105,7 @@ def essentials(lesson: LessonJson) -> Iterator[str]:
             yield row("Given", _when_given(lesson))
     yield from _rows(lesson, {"paths": "Files", "moved_to": "Moved to"})
     yield from guard_rows(lesson["guard_command"], lesson["guard_path"], lesson.get("backtest"))
-    yield from _rows(lesson, {name: name.title() for name in _DOUBTS})
+    yield from (row("Warning", doubt) for doubt in doubts(lesson))
     if lesson["has_private"]:
         yield row("Private", "Its file also has <private> text, which no agent is given.")
 
@@ -110,6 +117,7 @@ def details(lesson: LessonJson) -> Iterator[str]:
         yield row("Status", lesson["status"] + (", pinned" if lesson["pinned"] else ""))
         yield from _rows(lesson, {"reason": "Reason"})
         yield row("Kind", f"{lesson['kind']}, {lesson['severity']} severity")
+        yield from (row("", line) for line in glossary.legend([lesson["kind"]]) if line)
         yield from _rows(lesson, {"tags": "Tags", "category": "Category"})
         who, _, name = lesson["author"].partition(":")
         author = _AUTHORS.get(who, f"by {who}") + (f" ({name})" if name else "")

@@ -95,7 +95,9 @@ def _run(app: App, settings: Settings, since: float, expected_calls: int) -> dic
             else "Checking its lessons against the evidence"
         )
         number = total["calls"] + 1
-        place = f"call {number} of {max(number, expected_calls)}"
+        place = f"call {number}"
+        # The total is only an estimate, since an answer can lead to another call.
+        place += f" of roughly {expected_calls}" if number < expected_calls else ""
         _tell(app, f"{doing} ({place}, about {round(step['tokens'], -2):,} tokens)...")
         reply = failure("unreachable", "the call was stopped", step["tokens"])
         try:

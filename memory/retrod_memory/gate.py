@@ -113,14 +113,14 @@ _TAG_AS_CODE = r"`<[\w-]+>`"
 def unsafe(text: str) -> str | None:
     """Why this text must not reach an agent, whoever wrote it."""
     if redact(text) != text:
-        return "it contains a secret. Remove it, or name the variable that holds it"
+        return "The text contains a secret. Remove it, or name the variable that holds it"
     if hidden := _hidden_character(text):
-        return f"it contains the hidden character U+{ord(hidden):04X}. Remove it"
+        return f"The text contains the hidden character U+{ord(hidden):04X}. Remove it"
     plain = _plain(text)
     if _overrides(" ".join(re.sub("[*_`]", "", plain).lower().split())):
-        return "it tells the reader to ignore its instructions. Say only what was learned"
+        return "The text tells an agent to ignore its instructions. Say only what was learned"
     if re.search(_SYSTEM_MARKUP, re.sub(_TAG_AS_CODE, "", plain)):
-        return "it poses as a message from the system. Remove the markup"
+        return "The text poses as a message from the system. Remove the markup"
     return None
 
 

@@ -8,7 +8,7 @@ import click
 
 from retrod_cli import completion
 from retrod_cli.app import App, command, count, table
-from retrod_cli.lesson_text import when_and_why
+from retrod_cli.lesson_text import doubts, when_and_why
 from retrod_daemon import calls
 
 Data = dict[str, Any]
@@ -65,8 +65,7 @@ def _lesson(row: Data) -> Iterator[str]:
     if row["outcome"]:
         yield row["outcome"]
     yield f"Given {count(row['shown'], 'time')}, in {count(row['shown_in_sessions'], 'session')}."
-    if row["withheld"]:
-        yield f"Withheld: {row['withheld']}"
+    yield from doubts(row)
     cells: list[tuple[object, ...]] = [
         ("sessions", row["sessions_before"], row["sessions_after"], "")
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from retrod_cli.app import App, command, count, table
+from retrod_common import glossary
 from retrod_daemon import calls
 from retrod_daemon.api import own_hub
 
@@ -29,8 +30,9 @@ def status(app: App) -> None:
     if projects := report["projects"]:
         rows = [(each["root"], each["state"], each["proposals"] or "-") for each in projects]
         lines += ["", *table(("PROJECT", "STATE", "PROPOSALS"), rows)]
+        lines += glossary.legend(each["state"] for each in projects)
         if any(each["proposals"] for each in projects):
-            lines.append("To approve or reject them, run in that project: retrod review")
+            lines.append("To decide on proposals, run in their project: retrod review")
     app.show(report, *lines, *describe_problems(report["problems"]))
 
 

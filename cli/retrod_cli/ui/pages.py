@@ -60,7 +60,8 @@ def prompt(request: PageRequest) -> Response:
 
 def activity(request: PageRequest) -> Response:
     records = log_reader.latest(request.site.home.log)
-    events = [record for record in reversed(records) if record["level"] != "debug"]
+    # A queued job has a row of its own while it waits, and an event when it ends.
+    events = [e for e in reversed(records) if e["level"] != "debug" and e["event"] != "job.queued"]
     found = request.call(calls.page_activity())
     return request.page(
         "activity", events=events[:_LOG_LINES], problems=_problems(request), **found

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple, get_args
 import jinja2
 from markupsafe import Markup
 
+from retrod_cli.ui.events import EVENTS, JOBS
+from retrod_common.glossary import MEANINGS
 from retrod_common.text import count, printable
 from retrod_memory.lessons.fields import repeats
 from retrod_memory.lessons.vocabulary import LessonKind, Severity
 
 _HUNK = re.compile(r"[^+-].{0,300}? @@(?: |$)")
 _IN_A_HUNK = {"+": "added", "-": "removed"}
-_SHOWN_APART = ("time", "level", "event", "project", "root", "event_id", "exception")
+_SHOWN_APART = ("time", "level", "event", "project", "root", "event_id", "exception", "kind")
 
 
 MOST_POINTS = 100
@@ -123,6 +125,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(KINDS=get_args(LessonKind), SEVERITIES=get_args(Severity))
+TEMPLATES.globals.update(EVENTS=EVENTS, JOBS=JOBS, MEANINGS=MEANINGS)
 TEMPLATES.tests.update(titled=lambda lesson: not repeats(lesson["title"], lesson["text"]))
 TEMPLATES.filters.update(
     counted=count,

@@ -19,7 +19,7 @@ from retrod_cli.ui import actions, pages
 from retrod_cli.ui.auth import LOOPBACK, Auth, Keys
 from retrod_cli.ui.rendering import TEMPLATES
 from retrod_cli.ui.request import PageRequest, Site
-from retrod_common.errors import RetrodError
+from retrod_common.errors import RetrodError, message_of
 from retrod_daemon import calls, client
 from retrod_daemon.api import Caller, own_hub
 from retrod_daemon.home import Home
@@ -99,8 +99,8 @@ def _route(site: Site, method: str, path: str, view: Endpoint) -> Route:
         except (RetrodError, OSError) as error:
             if method == "POST" and page_request["id"]:
                 with suppress(RetrodError, OSError):
-                    return actions.refused(page_request, str(error))
-            return page_request.failure(str(error))
+                    return actions.refused(page_request, message_of(error))
+            return page_request.failure(message_of(error))
 
     async def endpoint(request: Request) -> Response:
         form = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)

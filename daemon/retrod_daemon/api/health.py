@@ -11,6 +11,7 @@ from typing import Any
 import retrod_daemon
 from retrod_agents import loaded_views
 from retrod_common import files, mounts
+from retrod_common.glossary import MEANINGS
 from retrod_daemon import recovery
 from retrod_daemon.api import Caller, Problem, lesson_details, model, problem, projects, queue
 from retrod_daemon.app import Core
@@ -117,7 +118,7 @@ def next_step(core: Core, folder: str) -> dict[str, str]:
     project = projects.find(core, folder)
     if project and project.state != "watched":
         fix = "retrod resume" if project.state == "paused" else "retrod watch"
-        return {"what": f"This project is {project.state}.", "fix": fix}
+        return {"what": f"This project is {project.state}: {MEANINGS[project.state]}.", "fix": fix}
     if project is None or not project.has_learned:
         return {"what": "retrod has not read this project's history yet.", "fix": "retrod learn"}
     if core.library.memory(project, project.root).proposals():

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from retrod_common.errors import RetrodError, UnknownLesson
-from retrod_daemon.api import Caller, lessons, projects, queue
+from retrod_daemon.api import Caller, lessons, projects, queue, recall
 from retrod_daemon.app import Core
 from retrod_handlers.commits import reachability
 from retrod_memory.projects import Project
@@ -55,6 +55,11 @@ def explain(core: Core, caller: Caller, name: str) -> str:
             return f"{name} is a session. For the lessons that it was given: {command}"
     if re.fullmatch(_EVENT_ID, name):
         return f"{name} has the form of an event's id. For its log: retrod logs --id {word}"
+    if recall.uses_vault(core, caller):
+        return (
+            f"No lesson here has the id {word}. If a search listed it, it is a trap in the"
+            " spec-memo vault, which retrod can only search. Add --json to the search for its text."
+        )
     return ""
 
 

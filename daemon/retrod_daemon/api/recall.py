@@ -159,22 +159,23 @@ def _with_matches(lesson: Lesson, matched: list[str]) -> dict[str, Any]:
     return msgspec.structs.asdict(lesson) | {"matched": matched}
 
 
+def uses_vault(core: Core, caller: Caller) -> bool:
+    traps = core.library.traps(projects.worktree_of(caller.folder), caller.hub)
+    try:
+        return traps.workflow().routing.vault
+    except BadFile:
+        return False  # The config is among the lessons' own problems.
+
+
 def _search_vault(
     core: Core, caller: Caller, words: list[str], limit: int
 ) -> tuple[list[Lesson], list[str]]:
     """The traps that only the vault has, and why it could not be read if it could not."""
-    worktree = projects.worktree_of(caller.folder)
     query = " ".join(words).strip()
+    if not (query and limit > 0 and uses_vault(core, caller)):
+        return [], []
     try:
-        if not (
-            core.library.traps(worktree, caller.hub).workflow().routing.vault
-            and query
-            and limit > 0
-        ):
-            return [], []
-        found = core.vault.search(worktree, query, limit)
-    except BadFile:
-        return [], []  # The config is among the lessons' own problems.
+        found = core.vault.search(projects.worktree_of(caller.folder), query, limit)
     except RetrodError as error:
         return [], [f"The vault was not read: {error}"]
     memory = projects.visible_to(core, caller).memory

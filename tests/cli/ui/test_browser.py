@@ -170,7 +170,7 @@ def test_a_job_is_seen_to_die_and_is_retried(ui, page, retrod, repo):
     expect(page.locator("#jobs")).to_contain_text("dead")
     locations.config_folder().unlink()
     page.get_by_role("button", name="Retry", exact=True).first.click()
-    expect(page.locator("#events")).to_contain_text("job.revived")
+    expect(page.locator("#events")).to_contain_text("You retried a job: look for dynos-work")
     expect(page.locator("#jobs")).not_to_contain_text("dead")
     ui.process.kill()
     expect(page.get_by_role("alert")).to_contain_text("has expired")

@@ -45,6 +45,16 @@ def test_reads_and_writes_go_where_the_config_routes_them(retrod, repo, memo, mo
     assert len(memo.calls("upsert")) == vault
 
 
+def test_the_id_of_a_trap_in_the_vault_is_explained(retrod, repo, memo):
+    memo.install()
+    memo.answer({"hits": [REMOTE]})
+    route(repo, "vault")
+    [hit] = retrod.json("recall", "cache")
+    assert hit["text"] == REMOTE["snippet"]
+    for command in ("show", "forget"):
+        assert "spec-memo vault" in retrod.run(command, hit["id"], status=1).stderr
+
+
 def test_writes_wait_for_a_missing_command_and_hold_nothing_up(retrod, repo, memo):
     route(repo, "vault")
     retrod.start()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from retrod_common import child
-from retrod_common.errors import RetrodError
+from retrod_common.errors import RetrodError, message_of
 from retrod_common.redact import redact
 from retrod_handlers.distil.model import claude, clock, codex, environment, openai, program
 from retrod_handlers.distil.model import environment as variables
@@ -138,7 +138,8 @@ def _ask_in_time(request: Request, given: dict[str, str]) -> ModelReply:
     try:
         reply = asking.result()
     except OSError as error:
-        return failure("setup", f"{error}. Run: retrod model {request.settings.provider}", 0)
+        step = f"Run: retrod model {request.settings.provider}"
+        return failure("setup", f"{message_of(error).rstrip('.')}. {step}", 0)
     if reply.trouble:
         return reply
     if not isinstance(reply.answer, dict):
