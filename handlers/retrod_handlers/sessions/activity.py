@@ -19,6 +19,8 @@ from retrod_handlers.sessions.activity_reader import (
     moment,
     pack,
     read_activity,
+    read_project,
+    unread,
 )
 from retrod_memory.projects import Project, Registry
 from retrod_queue.database import Database
@@ -50,8 +52,7 @@ class Activity:
         db.migrate("activity", _SCHEMA)
 
     def run(self, job: Job, context: Context) -> Effect:
-        known = self._registry.all(), self._marks()
-        reading = child.call(read_activity, *known, context.project, 0)
+        reading = child.call(read_project, self._registry.all(), self._marks(), context.project)
         # Commits are kept too, since a squash takes them out of git.
         with suppress(GitError):
             for when in commit_times(context.project, time.time() - _COMMITS_READ_SECONDS):
@@ -68,7 +69,10 @@ class Activity:
 
     def catch_up(self, since: float) -> list[str]:
         """Read every project's transcripts, running sessions' too. Gives those that failed."""
-        reading = child.call(read_activity, self._registry.all(), self._marks(), None, since)
+        marks = self._marks()
+        if not (versions := unread(marks, None, since)):
+            return []
+        reading = child.call(read_activity, self._registry.all(), marks, versions)
         self._keep(reading)
         return reading.unreadable
 

@@ -85,6 +85,8 @@ class Timeline(msgspec.Struct):
 class _Mark(msgspec.Struct):
     started_in: str = ""
     cursors: Cursors = {}
+    version: int = 0
+    """The transcript's checksum, if it has been read to the end."""
 
 
 class TimeReader:
@@ -97,19 +99,22 @@ class TimeReader:
         self._entered = cache(self._find_entered)
         self.reading = NewActivity([], {}, [])
 
-    def read(self, address: str) -> None:
-        timeline, reader = Timeline(self._mark(address).cursors), transcripts.reader_of(address)
+    def read(self, address: str, version: int) -> None:
+        timeline = Timeline(_mark(self._marks, address).cursors)
+        reader = transcripts.reader_of(address)
         try:
             for turn in reader.read(address, timeline.cursors) if reader else ():
                 timeline.add(turn)
-        except OSError as error:
-            self.reading.unreadable.append(f"{address}: cannot be read ({error.strerror})")
-        except UnknownFormat as error:
-            self.reading.unreadable.append(f"{address}: {error}")
-        self.take(address, timeline, None)
+        except (OSError, UnknownFormat) as error:
+            cause = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
+            self.reading.unreadable.append(f"{address}: {cause}")
+            version = 0
+        self.take(address, timeline, None, version)
 
-    def take(self, address: str, timeline: Timeline, named_for: Project | None) -> None:
-        started_in = self._mark(address).started_in
+    def take(
+        self, address: str, timeline: Timeline, named_for: Project | None, version: int = 0
+    ) -> None:
+        started_in = _mark(self._marks, address).started_in
         found: defaultdict[str, list[TimedActivity]] = defaultdict(list)
         for when, folder, kind in timeline.turns:
             cwd = folder if folder.startswith("/") and "\0" not in folder else ""
@@ -117,16 +122,13 @@ class TimeReader:
             project = self._entered(cwd) or self._project(started_in)
             if started_in and not (project and project.was_paused(when)):
                 found[project.id if project else started_in].append(moment(when, kind))
-        mark = msgspec.json.encode(_Mark(started_in, timeline.cursors))
+        mark = msgspec.json.encode(_Mark(started_in, timeline.cursors, version))
         if mark != self._marks.get(address):
             self.reading.marks[address] = mark
         self.reading.chunks.extend(
             ActivityChunk(owner, min(some)[0] / 1000, max(some)[0] / 1000, pack(some))
             for owner, some in found.items()
         )
-
-    def _mark(self, address: str) -> _Mark:
-        return msgspec.json.decode(self._marks.get(address, b"{}"), type=_Mark)
 
     def _start(self, cwd: str, named_for: Project | None) -> str:
         # A worktree may be gone by now, and then only the hook knew whose it was.
@@ -144,20 +146,41 @@ class TimeReader:
         return self._by_id.get(owner) or self._by_root.get(owner)
 
 
+def _mark(marks: Mapping[str, bytes], address: str) -> _Mark:
+    return msgspec.json.decode(marks.get(address, b"{}"), type=_Mark)
+
+
 def _locate(cwd: str) -> checkouts.Checkout:
     folder = Path(cwd)
     is_hung = not mounts.is_folder(folder) and mounts.is_hung(folder)
     return checkouts.Checkout(folder, folder, None) if is_hung else checkouts.locate(folder)
 
 
+def unread(marks: Mapping[str, bytes], project: Project | None, since: float) -> dict[str, int]:
+    """The transcripts of one project, or of all, that have changed, each with its version."""
+    return {
+        address: version.checksum
+        for address in transcripts.find(project, since - _OUTLIVES_SECONDS)
+        if (version := transcripts.version(address))
+        and version.checksum != _mark(marks, address).version
+    }
+
+
 def read_activity(
-    projects: Sequence[Project], marks: Mapping[str, bytes], project: Project | None, since: float
+    projects: Sequence[Project], marks: Mapping[str, bytes], versions: Mapping[str, int]
 ) -> NewActivity:
-    """What is new in the transcripts of one project, or of all."""
+    """What is new in these transcripts."""
     reader = TimeReader(projects, marks)
-    for address in transcripts.find(project, since - _OUTLIVES_SECONDS):
-        reader.read(address)
+    for address, version in versions.items():
+        reader.read(address, version)
     return reader.reading
+
+
+def read_project(
+    projects: Sequence[Project], marks: Mapping[str, bytes], project: Project
+) -> NewActivity:
+    """What is new in all of a project's transcripts. With many, even finding them is slow."""
+    return read_activity(projects, marks, unread(marks, project, 0))
 
 
 def commit_times(project: Project, since: float) -> Counter[int]:

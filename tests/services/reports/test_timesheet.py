@@ -205,6 +205,14 @@ def test_a_transcript_that_grows_breaks_or_is_replaced_loses_nothing(retrod, rep
     assert minutes(sheet(retrod)) == [(30,)]
 
 
+def test_a_transcript_that_cannot_be_read_is_tried_each_time(retrod, home):
+    odd = home / ".codex/sessions/2026/05/04/rollout-1.jsonl"
+    odd.parent.mkdir(parents=True)
+    odd.write_text('{"event": "start"}\n')
+    for _ in range(2):
+        assert str(odd) in retrod.run("timesheet", "--until=2026-05-04").stderr
+
+
 @pytest.mark.skipif(os.geteuid() == 0, reason="root can read any file")
 def test_an_unreadable_transcript_is_named_and_the_rest_count(retrod, repo):
     work(repo.path, "09:00", "09:10")
