@@ -37,7 +37,7 @@ def stamp(path: AnyPath) -> Stamp | None:
 
 def is_inside(path: Path, root: Path) -> bool:
     """Whether `path` is still under `root` once symbolic links are followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+    return f"{os.path.realpath(path)}/".startswith(os.path.join(os.path.realpath(root), ""))
 
 
 def is_working_file(path: Path, worktree: Path) -> bool:

@@ -105,6 +105,7 @@ _OTHER_LABELS = (
     *("キー", "トークン", "토큰"),
 )
 _ASCII_LABELS = tuple(filter(str.isascii, _SURE_LABELS + _OTHER_LABELS))
+_OTHER_LETTER = lazy_regex(r"[^\x00-\x7f\W]")
 _MAKES_SURE = (
     r"(?:(?:api|access|private|master|signing|encryption|license|auth|app)[_ -]?key"
     r"|(?:api|access|auth|refresh|bot|bearer)[_ -]?token"
@@ -167,7 +168,8 @@ def replace(text: str, spans: Iterable[tuple[int, int]]) -> str:
 def labels(text: str) -> Iterator[tuple[int, int, bool]]:
     """Where each word for a secret starts and ends, and whether it surely means one."""
     lower = text.replace("İ", "i").lower()  # İ alone would change the length.
-    for label in _ASCII_LABELS if text.isascii() else _SURE_LABELS + _OTHER_LABELS:
+    is_plain = text.isascii() or not _OTHER_LETTER.search(lower)
+    for label in _ASCII_LABELS if is_plain else _SURE_LABELS + _OTHER_LABELS:
         start = lower.find(label)
         while start >= 0:
             end = start + len(label)

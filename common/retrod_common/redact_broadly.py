@@ -36,12 +36,12 @@ _LITERAL = lazy_regex(
 )
 _PASSPHRASE = lazy_regex(r"[A-Za-z]{3,}+(?:-[A-Za-z]{3,}+){2,}+(?:-?\d++)?")
 _WORD_THEN_DIGITS = lazy_regex(
-    r"(?<![^\s\"'`=:/])[A-Z][a-z]{2,}+(?:[A-Z][a-z]++)*+(?:\d++[!@#$%*]++|[!@$%]\d{2,}+!*+)"
+    r"[A-Z](?<![^\s\"'`=:/].)[a-z]{2,}+(?:[A-Z][a-z]++)*+(?:\d++[!@#$%*]++|[!@$%]\d{2,}+!*+)"
     r"(?![\w.(/-])"
 )
 # A password with only its place to show it. These count when the value is odd.
 _PLACED = lazy_regexes(
-    r"\s-[PW] ?[\"']?([^\s\"'\\:]{6,}+)(?!:)",
+    r"-(?<=\s-)[PW] ?[\"']?([^\s\"'\\:]{6,}+)(?!:)",
     r"echo [\"']?([^\s\"']++)[\"']? ?\| ?sudo -S",
     r"[\"'](?:root|admin|sa)[\"'], ?[\"']([^\"'\n]++)",
     r":\d{4,5}:[\w*-]++:[\w*-]++:(\S++)",  # .pgpass
@@ -53,7 +53,7 @@ _WITH_HOST = lazy_regexes(
     r"(?:sqlplus |thin:)\w++/([^\s@]{3,100}+)@",
 )
 _LOGINS = lazy_regexes(
-    r"\s(?:-u|-U|-a|--user|--auth)[ =][\"']?[\w.@-]{1,60}+[:%](?![\d$]++\s|\$)([^\s\"'\\]{3,}+)",
+    r"-(?<=\s-)(?:[uUa]|-user|-auth)[ =][\"']?[\w.@-]{1,60}+[:%](?![\d$]++\s|\$)([^\s\"'\\]{3,}+)",
     r"(?i:auth|login|credentials?)\w*+ ?[=(]\(? ?[\"'][^\"'\n]{1,60}+[\"'], ?[\"']([^\"'\n]++)",
 )
 _NOT_A_VALUE = lazy_regex(

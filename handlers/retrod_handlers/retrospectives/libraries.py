@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -91,6 +90,8 @@ def _yaml(text: str) -> Any:
 
 
 def _toml(text: str) -> Any:
+    import tomllib
+
     # The parser's memory grows with the square of a dotted key's length.
     if _DEEP_KEY.search(text):
         raise ValueError("a key is nested more than 20 deep")

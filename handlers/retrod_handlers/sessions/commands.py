@@ -126,8 +126,9 @@ def command_key(command: str) -> str | None:
     return next((check.key for check in reversed(checks_of(command))), None)
 
 
-def checks_of(command: str) -> list[Check]:
-    return [check for words in steps_of(command) if (check := _check(words))]
+@lru_cache(maxsize=256)
+def checks_of(command: str) -> tuple[Check, ...]:
+    return tuple(filter(None, map(_check, steps_of(command))))
 
 
 @lru_cache(maxsize=256)
