@@ -63,12 +63,6 @@ def require_version() -> str:
     return version
 
 
-def read_limited(folder: Path, *arguments: str, limit: int) -> str:
-    """The first `limit` bytes of what the command prints, however much more there is."""
-    with git_stream(folder, *arguments) as output:
-        return _text(output.read(limit))
-
-
 @contextmanager
 def git_stream(
     folder: Path, *arguments: str, check: bool = False, feed: bytes = b""

@@ -131,7 +131,16 @@ class Repository:
 
     def tracked(self) -> list[str]:
         """The paths in the index, below this folder. Empty outside git."""
-        return git(self.worktree, "ls-files", "-z", check=False).split("\0")[:-1]
+        return self.listed("--cached")
+
+    def listed(self, *options: str) -> list[str]:
+        """The paths that `git ls-files` lists. Empty outside git."""
+        return git(self.worktree, "ls-files", "-z", *options, check=False).split("\0")[:-1]
+
+    def search(self, commit: str, *options: str, limit: int) -> str:
+        """The first `limit` bytes of what `git grep` finds in a commit's text files."""
+        with git_stream(self.worktree, "grep", "-I", *options, commit, "--") as output:
+            return output.read(limit).decode(errors="replace")
 
     def blobs(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Each blob's content, in the order given. Missing and large ones are left out."""
@@ -158,7 +167,7 @@ class Repository:
         defaults = [target for ref, target in refs.items() if ref.endswith("/HEAD") and target]
         defaults.sort(key=lambda ref: not ref.startswith("refs/remotes/origin/"))
         branches = {ref: _branch_of(ref) for ref, target in refs.items() if not target}
-        names = {*map(_branch_of, defaults), *_USUAL_TRUNKS, self._setting("init.defaultBranch")}
+        names = {*map(_branch_of, defaults), *_USUAL_TRUNKS, self.setting("init.defaultBranch")}
         found = [ref for ref, name in branches.items() if name in names]
         if not found and len(set(branches.values())) == 1:
             found = list(branches)
@@ -166,11 +175,11 @@ class Repository:
         return {ref: _branch_of(ref) for ref in (*defaults, *found)}
 
     def user(self) -> User:
-        given = self._setting("user.email"), os.environ.get("GIT_AUTHOR_EMAIL")
+        given = self.setting("user.email"), os.environ.get("GIT_AUTHOR_EMAIL")
         emails = frozenset(email.lower() for email in given if email)
-        return User(emails, "" if emails else self._setting("user.name"))
+        return User(emails, "" if emails else self.setting("user.name"))
 
-    def _setting(self, key: str) -> str:
+    def setting(self, key: str) -> str:
         return git(self.worktree, "config", key, check=False).strip()
 
     def _describe(self, names: Collection[str]) -> list[list[str]]:

@@ -14,7 +14,7 @@ def test_a_stream_that_stalls_is_ended(repo, monkeypatch):
     os.mkfifo(repo.path / "names")
     repo.git("config", "mailmap.file", "names")
     with pytest.raises(git.GitError, match="git log hung"):
-        git.read_limited(repo.path, "log", "--format=%aE", limit=100)
+        list(Repository(repo.path).log(["HEAD"]))
 
 
 def trunks(repo):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from retrod_agents.base import named_folder, read_settings
 from retrod_agents.claude_code import CONFIG_VARIABLE, USUAL_CONFIG
-from retrod_common.git import git
+from retrod_common.repository import Repository
 from retrod_memory.projects import Project
 
 INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -54,8 +54,7 @@ def memory_folder(project: Project, config: Path | None = None) -> Path:
 
 
 def _came_with_repository(root: Path) -> bool:
-    untracked = git(root, "ls-files", "--others", "--", _LOCAL_SETTINGS, check=False)
-    return untracked.strip() != _LOCAL_SETTINGS
+    return Repository(root).listed("--others", "--", _LOCAL_SETTINGS) != [_LOCAL_SETTINGS]
 
 
 def _base36(number: int) -> str:

@@ -15,8 +15,8 @@ from retrod_agents.claude_code.locations import INSTRUCTION_FILES, settings_file
 from retrod_common import files, frontmatter, globs
 from retrod_common.cache import FileCache, Stamps
 from retrod_common.errors import BadFile, RetrodError
-from retrod_common.git import git
 from retrod_common.redact import redact, without_private
+from retrod_common.repository import Repository
 
 Loaded = Literal["start", "path", "never"]
 
@@ -53,10 +53,10 @@ def nested_files(worktree: Path, *, untracked: bool) -> list[str]:
     others = ("--others", "--exclude-standard", "--exclude=!CLAUDE.local.md") if untracked else ()
     wanted = ("*/CLAUDE.md", "*/CLAUDE.local.md", "*/AGENTS.md", f"*/{_RULES}/*.md")
     try:
-        listed = git(worktree, "ls-files", "-z", "--cached", *others, "--", *wanted)
+        listed = Repository(worktree).listed("--cached", *others, "--", *wanted)
     except RetrodError:
         return []
-    names = {name for name in listed.split("\0") if name and not name.startswith(".claude/")}
+    names = {name for name in listed if not name.startswith(".claude/")}
     return sorted(name for name in names if name.count("/") <= _DEEPEST)[:_MOST_NESTED]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from retrod_common.git import read_limited
 from retrod_common.repository import Repository
 from retrod_common.text import count
 from retrod_handlers.commits.diffs import Role, role
@@ -59,8 +58,9 @@ def definitions(worktree: Path, names: Iterable[str], scope: CaptureScope) -> di
 
 def declared(repository: Repository, names: Collection[str]) -> set[str]:
     """Those of the names that are declared as functions, or at the top of a file, at HEAD."""
-    command = ("grep", "-ohIE", "-e", _FUNCTION, "HEAD", "--")
-    found = read_limited(repository.worktree, *command, limit=8 * _MOST_OUTPUT) if names else ""
+    if not names:
+        return set()
+    found = repository.search("HEAD", "-ohE", "-e", _FUNCTION, limit=8 * _MOST_OUTPUT)
     return set(re.findall(r"\w+$", found, re.MULTILINE)).intersection(names)
 
 
@@ -128,8 +128,7 @@ def _prominence(line: _Line) -> tuple[int, ...]:
 
 
 def _search(repository: Repository, name: str, visible: dict[str, str]) -> list[_Line]:
-    command = ("grep", "-znIwF", "--full-name", "-e", name, "HEAD", "--")
-    printed = read_limited(repository.worktree, *command, limit=_MOST_OUTPUT)
+    printed = repository.search("HEAD", "-znwF", "--full-name", "-e", name, limit=_MOST_OUTPUT)
     found = re.findall(r"HEAD:([^\0]*)\0(\d+)\0(.*)\n", printed)
     return [_Line(p, int(number), s) for p, number, s in found if p in visible and len(s) < 500]
 

@@ -142,7 +142,7 @@ def _made_during(span: SessionSpan, root: Path) -> list[MadeCommit]:
         tips[move.ref] = move.hash
     if not made:
         return []
-    configured = git(folder, "config", "user.email", check=False).strip()
+    configured = Repository(folder).setting("user.email")
     own = {email.lower() for email in (configured, span.email) if email}
     return [commit for author, commit in made.values() if author.lower() in own or not own]
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from retrod_common import files, globs
 from retrod_common.cache import FileCache
 from retrod_common.errors import BadFile
-from retrod_common.git import GitError, read_limited
+from retrod_common.git import GitError
 from retrod_common.logs import log
 from retrod_common.repository import Repository
 from retrod_handlers.commits import diffs
@@ -117,8 +117,8 @@ class _BranchWork:
         if not shared:
             return False
         options = [part for word in shared for part in ("-e", word)]
-        search = ("grep", "-ohiIF", *options, f"{self.commits[-1]}^", "--")
-        known = read_limited(self._repository.worktree, *search, limit=_MOST_OUTPUT)
+        before = f"{self.commits[-1]}^"
+        known = self._repository.search(before, "-ohiF", *options, limit=_MOST_OUTPUT)
         return not _words(known).issuperset(shared)
 
 

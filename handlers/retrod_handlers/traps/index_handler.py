@@ -13,7 +13,6 @@ import msgspec
 
 from retrod_common import checkouts, files, markdown
 from retrod_common.errors import BadFile
-from retrod_common.git import git
 from retrod_handlers.contract import Context, Effect
 from retrod_handlers.problems import Problems
 from retrod_memory.formats.workflow_skills import lock, trap_writing
@@ -158,7 +157,7 @@ def _read(file: Path) -> CompileRecord | None:
 
 def _is_git_busy(worktree: Path) -> bool:
     """A file that changes in the middle of a rebase or a merge would stop it."""
-    git_dir = git(worktree, "rev-parse", "--absolute-git-dir", check=False).rstrip("\n")
+    git_dir = checkouts.private_dir(checkouts.locate(worktree).worktree)
     return bool(git_dir) and any(os.path.lexists(f"{git_dir}/{name}") for name in _UNDER_WAY)
 
 

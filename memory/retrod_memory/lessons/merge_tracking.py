@@ -29,9 +29,10 @@ class ShareRecord(msgspec.Struct, frozen=True):
 
     @classmethod
     def now(cls, worktree: Path) -> "ShareRecord":
+        repository = Repository(worktree)
         # With no trunk, the branch that is checked out is all there is to go by.
-        trunks = [*Repository(worktree).trunks()]
-        trunks = trunks or git(worktree, "symbolic-ref", "-q", "HEAD", check=False).split()
+        if not (trunks := [*repository.trunks()]) and (branch := repository.branch()):
+            trunks = [f"refs/heads/{branch}"]
         tips = git(worktree, "for-each-ref", "--format=%(objectname)", *trunks).split()
         return cls(time.time_ns(), tuple(trunks), tuple(tips))
 
