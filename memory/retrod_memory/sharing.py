@@ -214,7 +214,7 @@ def _refresh_views(
     memory: Memory, worktree: Path, shown: ShownLessons, list_in: Container[Path]
 ) -> tuple[list[Path], list[str]]:
     """Rewrite each view that can be, and return the changed files and the problems."""
-    memory.refresh()
+    memory.refresh(repository_only=True)
     lessons, changed = list(shown()), list[Path]()
     problems = [str(each) for each in memory.problems() if Path(each.file).is_relative_to(worktree)]
     try:

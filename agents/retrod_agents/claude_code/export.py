@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from retrod_common.text import clip, flat
 from retrod_memory.lessons.model import Lesson
 
 _LONGEST_LABEL = 100
+_WRITERS = 8
 _OUR_LINE = re.compile(r"- \[[^\]]*+\]\((retrod-[^()\s]++)\)")
 
 
@@ -32,8 +34,7 @@ def export(lessons: Iterable[Lesson], folder: Path, project_id: str = "") -> lis
     index = Path(os.path.realpath(folder)) / INDEX
     markdown.decode(worktree_files.read(index) or b"", index)  # Refused before any write.
     try:
-        for name, lesson in by_name.items():
-            files.replace(folder / name, _fact(lesson, owner))
+        _write_all([(folder / name, _fact(lesson, owner)) for name, lesson in by_name.items()])
         markdown.edit(index, lambda text: _with_lines(text, by_name, stale), new_mode=0o600)
         for name in stale:
             (folder / name).unlink(missing_ok=True)
@@ -41,6 +42,17 @@ def export(lessons: Iterable[Lesson], folder: Path, project_id: str = "") -> lis
         cause = f"cannot be written ({error.strerror}). Choose another folder."
         raise BadFile(folder, cause) from None
     return [folder / name for name in by_name]
+
+
+def _write_all(facts: list[tuple[Path, str]]) -> None:
+    """Write in several threads, as the disk then syncs their files together."""
+
+    def write(first: int) -> None:
+        for file, text in facts[first::_WRITERS]:
+            files.replace(file, text)
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(write, range(_WRITERS)))
 
 
 def _owner(file: Path) -> object:
@@ -57,8 +69,8 @@ def _fact(lesson: Lesson, owner: str) -> str:
         kind, owner = "user", "operator"
     else:
         kind = "feedback" if lesson.kind in ("rule", "preference") else "project"
-    title = _title(lesson)
-    header = frontmatter.entry("name", title) + frontmatter.entry("description", title)
+    name = frontmatter.entry("name", _title(lesson))
+    header = f"{name}description{name.removeprefix('name')}"
     paths = ", ".join(f"`{path}`" for path in lesson.paths)
     body = lesson.text + (f"\n\nApplies to {paths}." if paths else "")
     return frontmatter.join(header + _marks(kind, owner), body)

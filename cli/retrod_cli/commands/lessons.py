@@ -20,6 +20,7 @@ _ENTRY_STATES = {
     "set_aside": "set aside",
     "resolved": "closed",
 }
+_LISTED = ("id", "kind", "scope", "status", "pinned", "title", "guard_command", "guard_path")
 _OUT_OF_REACH = (
     "retrod cannot erase it from your agents' own transcripts and memory, from git, or from what a"
     " model has already been sent. If it is a secret, change it."
@@ -72,7 +73,8 @@ def add(app: App, text: str, operator: bool, pinned: bool, **fields: Any) -> Non
 @click.option("--all", "which", flag_value="all", help="Those and proposals too.")
 def list_lessons(app: App, which: str | None) -> None:
     """List the lessons that apply here."""
-    found = app.call(calls.lessons_listing(app.caller, which=which or "active"))
+    fields = () if app.as_json else _LISTED
+    found = app.call(calls.lessons_listing(app.caller, which or "active", fields))
     how = 'To find some: retrod learn\nTo write one: retrod add "..."'
     none = ["There are none." if which in ("standing", "retired") else f"No lessons yet.\n{how}"]
     app.show(found["lessons"], *lesson_text.summary(found["lessons"]) if found["lessons"] else none)

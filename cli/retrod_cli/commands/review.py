@@ -29,13 +29,14 @@ _all = click.option(
 @command("retrod review")
 def review(app: App) -> None:
     """Approve or reject the proposed lessons, with one key each."""
-    proposals = app.call(calls.lessons_proposals(app.caller), patience=None)
+    most = None if app.as_json else _AT_A_TIME
+    proposals = app.call(calls.lessons_proposals(app.caller, most), patience=None)
     app.call(calls.lessons_note_reviewed(app.caller, [each["id"] for each in proposals]))
     if not proposals:
         app.show([], "No proposals are waiting in this project.")
     elif app.as_json or not sys.stdin.isatty():
         how = "To decide, run this in a terminal, or: retrod approve ID, retrod reject ID"
-        shown = proposals if app.as_json else proposals[:_AT_A_TIME]
+        shown = proposals[:most]
         lines = [line for each in shown for line in (*_described(each), "")]
         if len(proposals) > len(shown):
             lines.append(f"Those are the {len(shown)} most repeated of {len(proposals):,}.")
@@ -168,7 +169,7 @@ def _approved(app: App, lesson: LessonJson) -> Iterator[str]:
 
 
 def _warn_of_later(app: App, everything: bool) -> None:
-    if everything and (later := app.call(calls.lessons_proposals(app.caller), patience=None)):
+    if everything and (later := app.call(calls.lessons_proposals(app.caller, 0), patience=None)):
         left = count(len(later), "proposal")
         lesson_text.warn([f"Left {left} that came after your last review. See: retrod review"])
 

@@ -20,7 +20,8 @@ def listing(core: Core, caller: Caller) -> list[Guard]:
 
 def show(core: Core, caller: Caller, name: str) -> Guard:
     memory = projects.visible_to(core, caller).memory
-    return _marked(core, caller, guards.described(memory, guards.active(memory, name)))[0]
+    memory.refresh()
+    return _marked(core, caller, guards.described(memory, memory.get_active(name)))[0]
 
 
 def backtest(core: Core, caller: Caller, command: str, path: str) -> dict[str, Any]:
@@ -28,21 +29,27 @@ def backtest(core: Core, caller: Caller, command: str, path: str) -> dict[str, A
 
 
 def arm(core: Core, caller: Caller, name: str, command: str = "", path: str = "") -> Guard:
-    return _changed(core, caller, guards.arm(_memory(core, caller, name), name, command, path))
+    before = show(core, caller, name)
+    guard = guards.arm(_memory(core, caller, before), name, command, path)
+    if not before.withheld:  # A guard holds on every branch, so git has no new cause for doubt.
+        caller = lesson_details.without_waiting(core, caller)
+    return _changed(core, caller, guard)
 
 
 def approve(core: Core, caller: Caller, name: str, fingerprint: str) -> Guard:
     """Put a guard in force. `fingerprint` is that of the guard which the person was shown."""
-    return _changed(core, caller, guards.approve(_memory(core, caller, name), name, fingerprint))
+    memory = _memory(core, caller, show(core, caller, name))
+    return _changed(core, caller, guards.approve(memory, name, fingerprint))
 
 
 def disarm(core: Core, caller: Caller, name: str) -> Guard:
-    return _changed(core, caller, guards.disarm(_memory(core, caller, name), name))
+    memory = _memory(core, caller, show(core, caller, name))
+    return _changed(core, caller, guards.disarm(memory, name))
 
 
-def _memory(core: Core, caller: Caller, name: str) -> Memory:
+def _memory(core: Core, caller: Caller, guard: Guard) -> Memory:
     """The caller's lessons. For a shared guard the project is registered, to hold the approval."""
-    if show(core, caller, name).scope == "shared":
+    if guard.scope == "shared":
         projects.register(core, caller.folder)
     return projects.visible_to(core, caller).memory
 

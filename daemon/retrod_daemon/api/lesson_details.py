@@ -1,6 +1,6 @@
 """Work out what is shown beside a lesson: git's verdict, repeats, a back-test, similar ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +57,13 @@ def withheld(core: Core, caller: Caller) -> dict[str, str]:
     }
 
 
-def marked(core: Core, caller: Caller, lessons: Iterable[Lesson]) -> list[dict[str, Any]]:
+def marked(
+    core: Core, caller: Caller, lessons: Iterable[Lesson], fields: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """Each lesson with git's verdict. It has only these `fields`, if any are named."""
     known = git_verdicts(core, caller)
     return [
-        msgspec.structs.asdict(lesson)
+        ({name: getattr(lesson, name) for name in fields} or msgspec.structs.asdict(lesson))
         | (known.get(lesson.id, UNMARKED) if lesson.status == "active" else UNMARKED)
         for lesson in lessons
     ]

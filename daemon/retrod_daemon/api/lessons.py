@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 
 from retrod_agents import adapters, loaded_views
-from retrod_agents.claude_code.export import export as export_native
 from retrod_common import checkouts, files
 from retrod_common.logs import log
-from retrod_daemon.api import Caller, health, lesson_details, projects, recipes
+from retrod_daemon.api import Caller, health, lesson_details, projects
 from retrod_daemon.app import Core
 from retrod_handlers import jobs
 from retrod_handlers.evidence.entry import Evidence
@@ -51,8 +50,13 @@ def add(core: Core, /, caller: Caller, text: str, scope: Reach, **fields: Any) -
     }
 
 
-def listing(core: Core, caller: Caller, which: str = "active") -> dict[str, Any]:
-    """List the lessons and the problems with them. `which` is active, standing, retired or all."""
+def listing(
+    core: Core, caller: Caller, which: str = "active", fields: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """List the lessons and the problems with them. `which` is active, standing, retired or all.
+
+    Each lesson has only these `fields`, if any are named.
+    """
     memory = projects.visible_to(core, caller).memory
     memory.refresh()
     core.notices.heeded()
@@ -65,7 +69,7 @@ def listing(core: Core, caller: Caller, which: str = "active") -> dict[str, Any]
         lessons += (memory.proposals() if which == "all" else []) + retired
     lessons.sort(key=lambda lesson: (lesson.pinned, lesson.created), reverse=True)
     problems = health.about_lessons(core, memory, projects.worktree_of(caller.folder))
-    return {"lessons": lesson_details.marked(core, caller, lessons), "problems": problems}
+    return {"lessons": lesson_details.marked(core, caller, lessons, fields), "problems": problems}
 
 
 def show(core: Core, caller: Caller, name: str, for_agent: bool = False) -> dict[str, Any]:
@@ -74,10 +78,10 @@ def show(core: Core, caller: Caller, name: str, for_agent: bool = False) -> dict
     memory = visible.memory
     lesson_details.git_verdicts(core, caller)
     others = [] if for_agent else memory.proposals() + memory.retired() + memory.approved()
-    native = [entry for entry in visible.native_lessons() if entry.id == name]
-    lesson = memory.find(
-        name, [*(visible.given() if for_agent else memory.active()), *others, *native]
-    )
+    among = [*(visible.given() if for_agent else memory.active()), *others]
+    if not any(each.id.startswith(name) for each in among):  # Finding instruction files runs git.
+        among += (entry for entry in visible.native_lessons() if entry.id == name)
+    lesson = memory.find(name, among)
     shown = core.recipients.history(memory.project.id, 10, lesson.id) if memory.project else []
     if for_agent:
         return msgspec.structs.asdict(lesson)
@@ -140,6 +144,8 @@ def undo(
 
     Gives what it was, the titles of its lessons, and which of those are now gone.
     """
+    from retrod_daemon.api import recipes
+
     memory = projects.visible_to(core, caller).memory
     if name is None and not change_name:
         last = memory.last_change()
@@ -164,15 +170,19 @@ def undo(
     return {"action": change.action, "ids": change.ids, "titles": titles, "removed": removed}
 
 
-def proposals(core: Core, caller: Caller) -> list[dict[str, Any]]:
-    """Each proposal with its evidence, and with the lesson that it would replace."""
+def proposals(core: Core, caller: Caller, most: int | None = None) -> list[dict[str, Any]]:
+    """Each proposal with its evidence, and with the lesson that it would replace.
+
+    Those after the first `most` have only their ids.
+    """
     visible = projects.visible_to(core, caller)
     core.notices.heeded()
     lesson_details.git_verdicts(core, caller)
     waiting = visible.memory.proposals()
-    details = described(core, visible.memory, waiting)
-    near = lesson_details.similar(visible, waiting)
-    return [each | {"similar": like} for each, like in zip(details, near, strict=True)]
+    details = described(core, visible.memory, waiting[:most])
+    near = lesson_details.similar(visible, waiting[:most])
+    first = [each | {"similar": like} for each, like in zip(details, near, strict=True)]
+    return first + [{"id": each.id} for each in waiting[len(first) :]]
 
 
 def described(core: Core, memory: Memory, waiting: list[Lesson]) -> list[dict[str, Any]]:
@@ -215,6 +225,8 @@ def reject(
 
 
 def export(core: Core, caller: Caller, target: str) -> list[Path]:
+    from retrod_agents.claude_code.export import export as export_native
+
     lesson_details.git_verdicts(core, caller)
     visible = projects.visible_to(core, caller)
     project = visible.memory.project

@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import PurePath
 
 from retrod_common import globs
@@ -38,12 +39,13 @@ def nearest(texts: Sequence[str], topic: Collection[str], room: int) -> list[str
     """All the texts if they fit, and otherwise those that share the most with the topic."""
     if sum(map(size, texts)) <= room:
         return list(texts)
-    words = {text: set(terms(text)) for text in texts}
-    uses = Counter(word for each in words.values() for word in each)
+    wanted = set(topic)
+    words = {text: wanted.intersection(_terms_of(text)) for text in texts}
+    uses = Counter(chain.from_iterable(words.values()))
+    worth = {word: math.log(1 + len(texts) / number) for word, number in uses.items()}
 
     def closeness(text: str) -> float:
-        shared = sum(math.log(1 + len(texts) / uses[word]) for word in words[text] if word in topic)
-        return shared / math.sqrt(size(text))
+        return sum(map(worth.__getitem__, words[text])) / math.sqrt(size(text))
 
     kept = set()
     for text in sorted(words, key=closeness, reverse=True):
@@ -51,6 +53,12 @@ def nearest(texts: Sequence[str], topic: Collection[str], room: int) -> list[str
             kept.add(text)
             room -= size(text)
     return [text for text in words if text in kept]
+
+
+@lru_cache(maxsize=1 << 14)
+def _terms_of(text: str) -> tuple[str, ...]:
+    """Kept, because every batch weighs the same lessons."""
+    return tuple(set(terms(text)))
 
 
 def lessons(memory: WorktreeMemory, *, with_proposals: bool) -> list[str]:

@@ -198,11 +198,8 @@ class Intake:
             accepted = self.file(draft, instead_of=revived)
         # Nor does it wait in another scope or kind. One for another executor is another lesson.
         for each in self._known.with_words_of(draft):
-            if (
-                each.status == "proposed"
-                and each != revived
-                and draft.executor in ("", each.executor)
-            ):
+            is_waiting = each.status == "proposed" and each != revived
+            if is_waiting and draft.executor in ("", each.executor):
                 steps = self._last_steps()
                 steps.put(Path(each.file), None)
                 self.parts.append(steps.part(accepted.lesson.id))

@@ -118,8 +118,8 @@ class LessonReader:
         held = (source.read() for source in self._active_sources())
         return any(len(each.lessons) + len(each.problems) > SMALL for each in held)
 
-    def refresh(self) -> None:
-        for source in self.sources():
+    def refresh(self, *, repository_only: bool = False) -> None:
+        for source in self._in_repository if repository_only else self.sources():
             source.refresh()
 
     def get(self, name: str) -> Lesson:

@@ -81,7 +81,7 @@ def arm(memory: Memory, name: str, command: str, path: str) -> Guard:
 
     def parts(journal: Journal) -> Iterator[ChangePart]:
         steps = Steps(journal)
-        lesson = _with_patterns(steps, active(memory, name), command, path)
+        lesson = _with_patterns(steps, memory.get_active(name), command, path)
         steps.decide_guard(lesson, memory.scope_folder(lesson.scope), "on")
         yield steps.part(lesson.id)
 
@@ -114,13 +114,8 @@ def disarm(memory: Memory, name: str) -> Guard:
     return _after(memory, memory.change("unguarding", parts).ids[0])
 
 
-def active(memory: Memory, name: str) -> Lesson:
-    memory.refresh()
-    return memory.get_active(name)
-
-
 def _guard(memory: Memory, name: str) -> Lesson:
-    if not (lesson := active(memory, name)).is_guard:
+    if not (lesson := memory.get_active(name)).is_guard:
         raise RetrodError(
             f"{lesson.id} has no pattern. To give it one: retrod guard {lesson.id} --command WORDS"
         )
