@@ -248,7 +248,9 @@ class Parts:
     def memories(self) -> WorktreeMemories:
         from retrod_handlers.worktree_memory import WorktreeMemories
 
-        return WorktreeMemories(self.library, self.staleness.given, self._follow_lessons)
+        return WorktreeMemories(
+            self.library, self.staleness.given, self._follow_lessons, self.home.cache
+        )
 
     @_built_once
     def outcomes(self) -> Outcomes:

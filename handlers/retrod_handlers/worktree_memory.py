@@ -7,15 +7,19 @@ from pathlib import Path
 
 from retrod_agents.event import Profile
 from retrod_agents.native_memory import NativeEntry, NativeMemory
+from retrod_memory.disk_cache import DiskCache
 from retrod_memory.lessons.library import Library
 from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.projects import Project
 from retrod_memory.recall.index import Index
+from retrod_memory.recall.postings import Analysis
 from retrod_memory.restatement import contained_in
 
 WORKTREES_HELD = 32
 ALWAYS_HOLD = ("rule", "preference")
+# Fewer lessons than this are analysed in about the time that saving them would take.
+_WORTH_SAVING = 100
 
 Given = Callable[[Project, Path, str], tuple[Lesson, ...]]
 """A worktree's active lessons, less those withheld: the same tuple until something changes."""
@@ -39,7 +43,7 @@ class Knowledge:
     def index(self) -> Index:
         return self.index_after(None)
 
-    def index_after(self, previous: Index | None) -> Index:
+    def index_after(self, previous: Index | Analysis | None) -> Index:
         """Only what differs from the previous index is analysed."""
         return Index([*self.lessons, *(entry.lesson for entry in self.entries)], previous)
 
@@ -106,8 +110,10 @@ class WorktreeMemory:
         native_of: Callable[[Profile], NativeMemory],
         changed: Callable[[Memory], None],
         given: Callable[[], tuple[Lesson, ...]],
+        saved: DiskCache[Analysis],
     ) -> None:
         self.given = given
+        self._saved = saved
         self.memory = memory
         self._native_of = cache(native_of)
         self.native = self._native_of(Profile())
@@ -126,7 +132,7 @@ class WorktreeMemory:
                 like = known or next(iter(self._known.values()), None)
                 known = Knowledge(lessons, entries, self.memory.shared_files())
                 # Now, since a session's start has time for it and its first prompt has not.
-                known.index = known.index_after(like.index if like else None)
+                known.index = known.index_after(like.index) if like else self._first_index(known)
                 self._known[profile] = known
             return known
 
@@ -145,6 +151,18 @@ class WorktreeMemory:
             self.native.look_for_new_files()
             return [entry.lesson for entry in self.native.entries()]
 
+    def _first_index(self, known: Knowledge) -> Index:
+        """Amend what an earlier process saved, and save again if it lacks much or has too much."""
+        saved = self._saved.load() or Analysis()
+        index = known.index_after(saved)
+        has_gone = any(content not in index.analysis.slots for content in saved.slots)
+        if has_gone or len(known.lessons) - len(saved.slots) > _WORTH_SAVING:
+            # Without native memory, whose text is not ours to keep.
+            self._saved.save(Index(known.lessons, index).analysis)
+            if self.given() is not known.lessons:
+                self._saved.delete()  # An erasure may have cleared the caches meanwhile.
+        return index
+
 
 class WorktreeMemories:
     """The memories of the worktrees that were used last."""
@@ -154,7 +172,9 @@ class WorktreeMemories:
         library: Library,
         given: Given | None = None,
         on_change: Callable[[Memory], None] = lambda memory: None,
+        caches: Path | None = None,
     ) -> None:
+        self._caches = caches
         self._given = given
         self._on_change = on_change
         self._library = library
@@ -170,9 +190,9 @@ class WorktreeMemories:
                 given: Callable[[], tuple[Lesson, ...]] = memory.active
                 if self._given and project.id:
                     given = partial(self._given, project, worktree, hub)
-                visible = WorktreeMemory(
-                    memory, partial(NativeMemory, project, worktree), self._on_change, given
-                )
+                native_of = partial(NativeMemory, project, worktree)
+                saved = DiskCache(self._caches, f"index {project.id} {hub}", worktree, Analysis)
+                visible = WorktreeMemory(memory, native_of, self._on_change, given, saved)
             self._held[key] = visible
             if len(self._held) > WORKTREES_HELD:
                 del self._held[next(iter(self._held))]

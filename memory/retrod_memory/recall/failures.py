@@ -1,13 +1,14 @@
 """Decide whether a lesson is about the very error that a command printed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from retrod_common.patterns import lazy_regex
 from retrod_memory.recall.query import ends
-from retrod_memory.recall.terms import COMMON, split, terms, word_terms
+from retrod_memory.recall.terms import COMMON, by_word, split, terms
 
 _HEAD, _TAIL = 6000, 10_000
 _FIRST_LINES, _LAST_LINES = 3, 5
@@ -74,17 +75,21 @@ class Failure:
         relevant = [line for line in lines if not _NOT_AT_FAULT.match(line)]
         errors = [line for line in relevant if _ERROR_WORDS.search(line)] or relevant[-_LAST_LINES:]
         self.lines = list(dict.fromkeys(errors[:_FIRST_LINES] + errors[-_LAST_LINES:]))
-        self._words = [_words(line) for line in self.lines]
+        self._words = [list(map(_Word._make, _words(line))) for line in self.lines]
+        self._phrases = [phrase(line) for line in self.lines]
         self._command = phrase(command[:_LONGEST_LINE])
         self._typed = set(terms(command[:_LONGEST_LINE]))
 
     def match_in(self, lesson_text: str, is_rare: Callable[[str], bool]) -> str:
         """How the lesson shows that it is about this error, or "" if it does not."""
         lesson = _words(lesson_text[:_LONGEST_LESSON])
-        known = {word.term for word in lesson}
+        known = {term for _, term in lesson}
+        places = defaultdict(list)
+        for place, (text, term) in enumerate(lesson):
+            places[term or text.casefold()].append(place)
         for line in self._words:
-            subjects = [w for w in line if w.is_specific and w.term in known and is_rare(w.term)]
-            for run in _shared_runs(line, lesson):
+            subjects = [w for w in line if w.term in known and w.is_specific and is_rare(w.term)]
+            for run in _shared_runs(line, places):
                 quote = " ".join(word.text for word in run)
                 if sum(word.size for word in run) >= 3 and any(word.is_specific for word in run):
                     return f'quotes "{quote}"'
@@ -99,9 +104,8 @@ class Failure:
 
     def _quotation_in(self, lesson_text: str) -> str:
         """The error's message if the lesson quotes it, even one of common words alone."""
-        lines = [phrase(line) for line in self.lines]
         for quoted in quotations(lesson_text):
-            if quoted not in self._command and any(quoted in line for line in lines):
+            if quoted not in self._command and any(quoted in line for line in self._phrases):
                 return f'quotes "{quoted.strip()}"'
         return ""
 
@@ -119,23 +123,23 @@ def phrase(text: str) -> str:
 
 
 @lru_cache(maxsize=64)  # The same few lessons are near one failure after another.
-def _words(text: str) -> list[_Word]:
+def _words(text: str) -> list[tuple[str, str]]:
+    """The text and the term of each word."""
     found = []
-    for word in split(text):
-        own = word_terms(word)
-        if word.isascii() or len(own) < 2:
-            found.append(_Word(word, own[-1] if own else ""))
+    for word, own in zip(*by_word(text), strict=True):
+        if len(own) < 2 or word.isascii():
+            found.append((word, own[-1] if own else ""))
         else:  # a phrase in an unspaced script
-            found.extend(_Word(term, term) for term in own)
+            found.extend((term, term) for term in own)
     return found
 
 
-def _shared_runs(line: list[_Word], lesson: list[_Word]) -> Iterator[list[_Word]]:
-    """Each longest run of words that both have, without the stop words at its ends."""
-    places: dict[str, set[int]] = {}
-    for place, word in enumerate(lesson):
-        places.setdefault(word.term or word.text.casefold(), set()).add(place)
-    found = [places.get(word.term or word.text.casefold(), set()) for word in line]
+def _shared_runs(line: list[_Word], places: Mapping[str, list[int]]) -> Iterator[list[_Word]]:
+    """Each longest run of words that a lesson has too, without the stop words at its ends.
+
+    `places` says where the lesson has each term or stop word.
+    """
+    found = [set(places.get(word.term or word.text.casefold(), ())) for word in line]
     covered = 0
     for start, word in enumerate(line):
         end, reached = start, found[start] if word.term else set()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from retrod_common import globs, shell
@@ -52,10 +53,10 @@ def check(command: str, path: str) -> None:
 
 
 def _is_step(step: Words, words: Words) -> bool:
-    if any("*" in word for word in step):
+    if "*" in (pattern := " ".join(step)):
         # As one glob over the line, in which quoted prose has no say.
         line = " ".join("_" if " " in word else word for word in words)
-        if fnmatchcase(line, " ".join(step)):
+        if fnmatchcase(line, pattern):
             return True
     if step[0].startswith("-"):
         return _has_arguments(step, words[1:])
@@ -89,6 +90,7 @@ def _has_option(given: Words, option: str) -> bool:
     return bool(_SHORT_OPTIONS.fullmatch(option)) and set(option) <= set(letters)
 
 
+@lru_cache(maxsize=256)  # Guards mostly name the same few programs and subcommands.
 def _fits(word: str, pattern: str) -> bool:
     spellings = {word, word.removeprefix("./").rstrip("/")}
     return word == pattern or any(fnmatchcase(s, c) for c in _choices(pattern) for s in spellings)

@@ -1,13 +1,12 @@
 """Searching a set of lessons: for a prompt, a file or an error."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property, partial
+from functools import partial
 
-from retrod_common.text import flat
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.recall import query
 from retrod_memory.recall.failures import Failure
-from retrod_memory.recall.postings import Postings
+from retrod_memory.recall.postings import Analysis, Postings
 from retrod_memory.recall.ranking import FITTED, Hit, Ranked, Tuning, decide, rank
 
 _ERROR_CANDIDATES = 10
@@ -18,13 +17,18 @@ _LONGEST_TITLE = 400
 class Index:
     """A search index of lessons. It is immutable, so any number of threads may search it.
 
-    Given the `previous` index, only the lessons that changed are analysed, and it stays usable.
+    Given a `previous` index or its analysis, only the lessons that changed are analysed.
     """
 
     def __init__(
-        self, lessons: Sequence[Lesson], previous: "Index | None" = None, tuning: Tuning = FITTED
+        self,
+        lessons: Sequence[Lesson],
+        previous: "Index | Analysis | None" = None,
+        tuning: Tuning = FITTED,
     ) -> None:
-        self._table: Postings = Postings(lessons, previous._table if previous else None)
+        known = previous.analysis if isinstance(previous, Index) else previous
+        self._table = Postings(lessons, known or Analysis())
+        self.analysis: Analysis = self._table.analysis
         self._tuning = tuning
 
     def search(
@@ -46,7 +50,7 @@ class Index:
             eligible = {slot for slot, lesson in table.lessons.items() if lesson.created < before}
         asked = query.parse(text, paths, tuning.path_word, everyday)
         ranking = rank(table, asked, max(k, 0), eligible, frozenset(exclude), tuning)
-        slot = self._titled.get(_plain(text[:_LONGEST_TITLE]), -1)
+        slot = table.titled(text[:_LONGEST_TITLE])
         is_title = bool(ranking) and slot in eligible and table.lessons[slot].id not in exclude
         if is_title:
             others = (each for each in ranking if each.slot != slot)
@@ -81,12 +85,3 @@ class Index:
             if reason := failure.match_in(f"{lesson.title}\n{lesson.text}", is_rare):
                 hits.append(Hit(lesson, score, True, f"It {reason} from the error."))
         return hits
-
-    @cached_property
-    def _titled(self) -> dict[str, int]:
-        by_id = sorted(self._table.lessons.items(), key=lambda item: item[1].id)
-        return {title: slot for slot, lesson in by_id if (title := _plain(lesson.title))}
-
-
-def _plain(title: str) -> str:
-    return flat(title).casefold().rstrip(".?!…")

@@ -1,12 +1,15 @@
-"""The inverted index: which lessons have each term and each glob."""
+"""The inverted index: which lessons have each term, each glob and each title."""
 
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Generic, TypeVar
+
+import msgspec
 
 from retrod_common import globs
+from retrod_common.text import flat
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.recall.terms import terms
 
@@ -21,7 +24,7 @@ _LONGEST_TEXT = 20_000
 _Key = TypeVar("_Key")
 
 
-class Content(NamedTuple):
+class Content(msgspec.Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     """The part of a lesson that is indexed."""
 
     id: str
@@ -47,87 +50,111 @@ class Content(NamedTuple):
         return {glob for pattern in self.paths for glob in globs.parse(pattern, self.ignores_case)}
 
 
+def plain_title(title: str) -> str:
+    return flat(title).casefold().rstrip(".?!…")
+
+
+class Analysis(msgspec.Struct, frozen=True):
+    """What takes time to work out from the lessons. Sorted postings are packed as bytes."""
+
+    slots: dict[Content, int] = {}
+    """A lesson keeps its slot, a number, for as long as its content stays."""
+    lengths: list[float] = []
+    """By slot, in occurrences."""
+    by_term: dict[str, bytes] = {}
+    by_glob: dict[globs.Glob, bytes] = {}
+    by_title: dict[str, bytes] = {}
+
+    def amended(self, contents: Collection[Content]) -> "Analysis":
+        """The analysis of these contents, for which only those that differ are read."""
+        gone = [content for content in self.slots if content not in contents]
+        new = [content for content in contents if content not in self.slots]
+        if not (gone or new):
+            return self
+        if 2 * (len(self.slots) - len(gone)) < len(self.lengths):
+            return Analysis().amended(contents)  # mostly gaps by now, so start again
+        slots, lengths = dict(self.slots), list(self.lengths)
+        by_term, by_title = _Lists(self.by_term), _Lists(self.by_title)
+        by_glob = _Lists(self.by_glob)
+        for content in gone:
+            lengths[slot := slots.pop(content)] = 0
+            by_term.remove(content.weights(), slot)
+            by_glob.remove(content.patterns(), slot)
+            by_title.remove([plain_title(content.title)], slot)
+        for content in new:
+            slot = slots[content] = len(lengths)
+            weights = content.weights()
+            lengths.append(sum(weights.values()) / OCCURRENCE)
+            by_term.add(weights, slot)
+            by_glob.add(dict.fromkeys(content.patterns(), 0), slot)
+            by_title.add({plain_title(content.title): 0}, slot)
+        return Analysis(slots, lengths, by_term.packed(), by_glob.packed(), by_title.packed())
+
+
 class _Lists(Generic[_Key]):
-    """Sorted postings by key. A list is shared with the previous table until it is changed."""
+    """A copy of some packed postings, to amend. A new slot must be the highest."""
 
-    def __init__(self, previous: "dict[_Key, array[int]]") -> None:
-        self.lists = dict(previous)
-        self._previous = previous
+    def __init__(self, previous: dict[_Key, bytes]) -> None:
+        self._kept = dict(previous)
+        self._new: dict[_Key, array[int]] = defaultdict(lambda: array("I"))
 
-    def extend(self, new: "dict[_Key, array[int]]") -> None:
-        for key, postings in new.items():
-            self._own(key).extend(postings)
+    def add(self, weights: dict[_Key, int], slot: int) -> None:
+        new, posting = self._new, slot << SLOT_SHIFT
+        for key, weight in weights.items():
+            new[key].append(posting | (weight if weight < WEIGHT_MASK else WEIGHT_MASK))
 
-    def remove(self, key: _Key, slot: int) -> None:
-        postings = self._own(key)
-        del postings[bisect_left(postings, slot << SLOT_SHIFT)]
-        if not postings:
-            del self.lists[key]
+    def remove(self, keys: Collection[_Key], slot: int) -> None:
+        for key in keys:
+            postings = array("I", self._kept.pop(key))
+            del postings[bisect_left(postings, slot << SLOT_SHIFT)]
+            if postings:
+                self._kept[key] = postings.tobytes()
 
-    def _own(self, key: _Key) -> "array[int]":
-        postings = self.lists.get(key)
-        if postings is None or postings is self._previous.get(key):
-            postings = self.lists[key] = array("I", postings or ())
-        return postings
+    def packed(self) -> dict[_Key, bytes]:
+        kept = self._kept
+        return kept | {key: kept.get(key, b"") + new.tobytes() for key, new in self._new.items()}
+
+
+def occurrences(postings: Sequence[int], slot: int) -> float:
+    """How often the lesson in this slot has the term whose postings these are."""
+    at = bisect_left(postings, slot << SLOT_SHIFT)
+    if at == len(postings) or postings[at] >> SLOT_SHIFT != slot:
+        return 0
+    return (postings[at] & WEIGHT_MASK) / OCCURRENCE
+
+
+def _unpacked(postings: bytes) -> Sequence[int]:
+    return memoryview(postings).cast("I")
 
 
 class Postings:
-    """The lessons by term and by glob, built by amending the previous table and never changed.
+    """The lessons by term, glob and title, found by amending an analysis. It never changes."""
 
-    A lesson keeps its slot, a number, for as long as its content stays.
-    """
-
-    def __init__(self, lessons: Sequence[Lesson], previous: "Postings | None" = None) -> None:
+    def __init__(self, lessons: Sequence[Lesson], previous: Analysis) -> None:
         current = {
             Content(x.id, x.title, x.text, x.tags, x.asks, x.paths, x.is_trap): x for x in lessons
         }
-        if previous and 2 * len(current.keys() & previous._slots.keys()) < len(previous.lengths):
-            previous = None  # mostly gaps by now, so start again
-        self._slots: dict[Content, int] = dict(previous._slots) if previous else {}
-        self.lengths: list[float] = list(previous.lengths) if previous else []
-        """By slot, in occurrences."""
-        by_term = _Lists[str](previous.by_term if previous else {})
-        by_glob = _Lists[globs.Glob](previous._by_glob if previous else {})
-
-        for content in self._slots.keys() - current.keys():
-            slot = self._slots.pop(content)
-            self.lengths[slot] = 0
-            for term in content.weights():
-                by_term.remove(term, slot)
-            for glob in content.patterns():
-                by_glob.remove(glob, slot)
-        new_terms: dict[str, array[int]] = defaultdict(lambda: array("I"))
-        new_globs: dict[globs.Glob, array[int]] = defaultdict(lambda: array("I"))
-        for content in [content for content in current if content not in self._slots]:
-            slot = self._slots[content] = len(self.lengths)
-            weights = content.weights()
-            self.lengths.append(sum(weights.values()) / OCCURRENCE)
-            posting = slot << SLOT_SHIFT
-            for term, weight in weights.items():
-                new_terms[term].append(posting | (weight if weight < WEIGHT_MASK else WEIGHT_MASK))
-            for glob in content.patterns():
-                new_globs[glob].append(posting)
-        by_term.extend(new_terms)
-        by_glob.extend(new_globs)
-
-        self.lessons = {self._slots[content]: lesson for content, lesson in current.items()}
+        analysis = self.analysis = previous.amended(current)
+        self.lessons = {analysis.slots[content]: lesson for content, lesson in current.items()}
+        self.lengths = analysis.lengths
         self.mean_length = sum(self.lengths) / max(len(current), 1) or 1.0
-        self.by_term: dict[str, array[int]] = by_term.lists
-        self._by_glob: dict[globs.Glob, array[int]] = by_glob.lists
         self._globs_by_key: dict[str, list[globs.Glob]] = defaultdict(list)
-        for glob in self._by_glob:
+        for glob in analysis.by_glob:
             self._globs_by_key[glob.key].append(glob)
 
-    def occurrences(self, term: str, slot: int) -> float:
-        postings = self.by_term.get(term, ())
-        at = bisect_left(postings, slot << SLOT_SHIFT)
-        if at == len(postings) or postings[at] >> SLOT_SHIFT != slot:
-            return 0
-        return (postings[at] & WEIGHT_MASK) / OCCURRENCE
+    def having(self, term: str) -> Sequence[int]:
+        """The term's postings."""
+        return _unpacked(self.analysis.by_term.get(term, b""))
+
+    def titled(self, text: str) -> int:
+        """The slot of the lesson that has this title, or -1. Of several, the last by id."""
+        postings = self.analysis.by_title.get(title, b"") if (title := plain_title(text)) else b""
+        slots = (posting >> SLOT_SHIFT for posting in _unpacked(postings))
+        return max(slots, key=lambda slot: self.lessons[slot].id, default=-1)
 
     def is_rare(self, term: str, share: float) -> bool:
         """Whether, give or take a few, at most this share of the lessons have `term`."""
-        return len(self.by_term.get(term, ())) <= 3 + share * len(self.lessons)
+        return len(self.having(term)) <= 3 + share * len(self.lessons)
 
     def covering(self, path: str, at_least: int = 0) -> dict[int, int]:
         """The slots whose globs match `path`, each with the specificity of its best glob."""
@@ -144,7 +171,7 @@ class Postings:
         ]
         found: dict[int, int] = {}
         for glob in sorted(matching, key=lambda glob: (glob.negated, glob.specificity)):
-            for posting in self._by_glob[glob]:
+            for posting in _unpacked(self.analysis.by_glob[glob]):
                 if glob.negated:
                     found.pop(posting >> SLOT_SHIFT, None)
                 else:

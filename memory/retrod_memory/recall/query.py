@@ -14,7 +14,7 @@ _LONGEST_PATH = 300
 _COMMON_WEIGHT = 0.3
 _EVERYDAY_SHARE = 0.3  # a word in this share of a project's prompts has half its weight
 _FEW_PROMPTS = 20
-_PATH_LIKE = re.compile(r"[\w./\\\[\]-]+")
+_PATH_LIKE = re.compile(r"(?<![\w./\\\[\]-])[\w.\[\]-]*+[/\\][\w./\\\[\]-]*+")
 _EXTENSION = re.compile(r"(?<=[^/\\])\.\w{1,8}$")
 
 Everyday = Mapping[str, float]

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from retrod_memory.lessons.model import Lesson
-from retrod_memory.recall.postings import OCCURRENCE, SLOT_SHIFT, WEIGHT_MASK, Postings
+from retrod_memory.recall.postings import OCCURRENCE, SLOT_SHIFT, WEIGHT_MASK, Postings, occurrences
 from retrod_memory.recall.query import Query, usual_weight
 from retrod_memory.recall.terms import pairs, terms
 
@@ -75,9 +75,9 @@ def rank(
     # The most telling terms choose a shortlist. The rest, whose lists are long, only reorder it.
     deferred = []
     budget = _MOST_POSTINGS
-    for weight, term, postings in _weighted(table, query, eligible):
+    for weight, _, postings in _weighted(table, query, eligible):
         if len(postings) > budget and budget < _MOST_POSTINGS:
-            deferred.append((weight, term))
+            deferred.append((weight, postings))
             continue
         budget -= len(postings)
         for posting in postings:
@@ -92,8 +92,8 @@ def rank(
     shortlist.sort(key=lambda slot: (-scores[slot], table.lessons[slot].id))
     del shortlist[len(leaders) :]
     for slot in shortlist:
-        for weight, term in deferred:
-            count = table.occurrences(term, slot)
+        for weight, postings in deferred:
+            count = occurrences(postings, slot)
             scores[slot] += weight * count / (count + flat + slope * lengths[slot])
     shortlist.sort(key=lambda slot: -scores[slot])
     return [Ranked(slot, scores[slot], paths.get(slot, (0, ""))[1]) for slot in shortlist[:k]]
@@ -104,7 +104,7 @@ def _weighted(
 ) -> list[tuple[float, str, Sequence[int]]]:
     found = []
     for term, weight in query.weights.items():
-        postings: Sequence[int] = table.by_term.get(term, ())
+        postings = table.having(term)
         if len(eligible) < len(table.lessons):
             postings = [posting for posting in postings if posting >> SLOT_SHIFT in eligible]
         if postings:
@@ -184,7 +184,7 @@ def _overlap(table: Postings, query: Query, ranked: Ranked, among: int) -> _Over
     shares = {
         term: weight * count / (count + 1)
         for term, weight in query.weights.items()
-        if (count := table.occurrences(term, ranked.slot))
+        if (count := occurrences(table.having(term), ranked.slot))
     }
     lesson = table.lessons[ranked.slot]
     opening = " ".join([lesson.title, *lesson.tags, *lesson.asks, lesson.text])[:_PAIRS_WITHIN]

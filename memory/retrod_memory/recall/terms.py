@@ -67,9 +67,14 @@ _stemmer_lock = threading.Lock()
 
 def terms(text: str) -> list[str]:
     """The terms of `text`, in order and with repeats. Words such as "the" and "not" have none."""
-    found = split(text)
-    is_plain = text.isascii() and max(map(len, found), default=0) <= _LONGEST_WORD
-    return list(chain.from_iterable(map(_spaced_terms if is_plain else word_terms, found)))
+    return list(chain.from_iterable(by_word(text)[1]))
+
+
+def by_word(text: str) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The words of `text`, and the terms of each."""
+    words = split(text)
+    is_plain = "".join(words).isascii() and max(map(len, words), default=0) <= _LONGEST_WORD
+    return words, list(map(_spaced_terms if is_plain else word_terms, words))
 
 
 def split(text: str) -> list[str]:
@@ -89,7 +94,7 @@ def without_accents(text: str) -> str:
 @lru_cache(maxsize=128)
 def pairs(text: str) -> frozenset[tuple[str, str]]:
     """The words of `text` that follow one another, stop words aside."""
-    return frozenset(pairwise(found[-1] for word in split(text) if (found := word_terms(word))))
+    return frozenset(pairwise([found[-1] for found in by_word(text)[1] if found]))
 
 
 def is_unspaced(word: str) -> bool:

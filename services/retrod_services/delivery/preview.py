@@ -65,7 +65,8 @@ class Preview:
         selection, typed, files = self._selection(), self._typing(prompt), self.files(paths)
         played = self._play(selection, typed, paths)
         given = {line.id: (moment, line.why) for moment in played for line in played[moment]}
-        hits = selection.search(prompt, self._everyday, _EXPLAINED, before)
+        # Files can lift a lesson from well below the best `k` for the prompt alone.
+        hits = selection.search(prompt, self._everyday, _EXPLAINED if files else max(k, 1), before)
         if typed.is_for_retrod or not typed.is_typed:
             hits = [hit._replace(inject=False, why=_NO_REQUEST) for hit in hits]
         for_files = [

@@ -124,6 +124,7 @@ LESSON = st.builds(
     Lesson,
     id=st.sampled_from("abcdef"),
     text=WORDS.map(" ".join),
+    title=st.sampled_from(["", "Cache lock"]),
     paths=st.sampled_from([(), ("*.py",), ("src/cache/**", "*.py")]),
     severity=st.sampled_from(["low", "high"]),
 )
@@ -133,7 +134,8 @@ LESSON = st.builds(
 def test_an_amended_index_answers_like_a_new_one_and_leaves_the_old_one_alone(edits):
     def answers(index):
         path = "src/cache/a.py"
-        return index.search("retry upload lock", [path], k=6), index.for_path(path)
+        searches = [index.search(text, [path], k=6) for text in ("retry upload lock", "cache lock")]
+        return searches, index.for_path(path)
 
     store, index, history = {}, Index([]), []
     for lesson in edits:
