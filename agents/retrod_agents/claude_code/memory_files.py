@@ -50,10 +50,12 @@ class Document(NamedTuple):
 
 def nested_files(worktree: Path, *, untracked: bool) -> list[str]:
     """The instruction files in subfolders. Git lists tracked ones without walking the tree."""
-    others = ("--others", "--exclude-standard", "--exclude=!CLAUDE.local.md") if untracked else ()
+    # Tools keep their state in these, which can be thousands of folders.
+    skipped = ("--exclude=/.claude/", "--exclude=/.dynos/")
+    walk = ("--others", "--exclude-standard", "--exclude=!CLAUDE.local.md", *skipped)
     wanted = ("*/CLAUDE.md", "*/CLAUDE.local.md", "*/AGENTS.md", f"*/{_RULES}/*.md")
     try:
-        listed = Repository(worktree).listed("--cached", *others, "--", *wanted)
+        listed = Repository(worktree).listed("--cached", *(walk if untracked else ()), "--", *wanted)
     except RetrodError:
         return []
     names = {name for name in listed if not name.startswith(".claude/")}
