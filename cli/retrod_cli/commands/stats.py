@@ -29,13 +29,13 @@ def stats(app: App, name: str | None) -> None:
         found = app.call(calls.stats_lesson(app.caller, name=name), patience=None)
         app.show(found, *_lesson(found))
     else:
-        found = app.call(calls.stats_overview(app.caller), patience=None)
+        found = app.call(calls.stats_overview(app.caller, with_idle=app.as_json), patience=None)
         app.show(found, *_overview(found))
 
 
 def _overview(found: Data) -> Iterator[str]:
-    rows = found["lessons"]
-    yield f"{found['project']}: {count(found['sessions'], 'session')}, {count(len(rows), 'lesson')}"
+    rows, total = found["lessons"], found["lesson_count"]
+    yield f"{found['project']}: {count(found['sessions'], 'session')}, {count(total, 'lesson')}"
     if outcomes := sorted((row for row in rows if row["outcome"]), key=_most_repeated):
         yield ""
         for row in outcomes[:_MOST_ROWS]:
@@ -48,7 +48,7 @@ def _overview(found: Data) -> Iterator[str]:
     if used := [row for row in rows if row["shown"] or row["mistakes"]]:
         yield from _usage(used[:_MOST_ROWS])
         yield from _more(len(used) - _MOST_ROWS)
-    if unused := len(rows) - len(used):
+    if unused := total - len(used):
         yield f"\nNot given yet: {count(unused, 'lesson')}."
     if outcomes or any(map(_mistakes, used)):
         yield f"\n{_NO_CAUSE}"

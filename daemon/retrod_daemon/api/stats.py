@@ -27,9 +27,12 @@ from retrod_services.reports.project_stats import figures
 _MOST_HIGHLIGHTS = 20
 
 
-def overview(core: Core, caller: Caller) -> dict[str, Any]:
+def overview(core: Core, caller: Caller, with_idle: bool = True) -> dict[str, Any]:
     """The project's totals and series, and a row for each active lesson, the most shown first."""
-    return _overview(core, caller, is_brief=False)
+    found = _overview(core, caller, is_brief=False)
+    rows = found["lessons"]
+    told = [row for row in rows if with_idle or not row.is_idle]
+    return found | {"lessons": told, "lesson_count": len(rows)}
 
 
 def highlights(core: Core, caller: Caller) -> dict[str, Any]:

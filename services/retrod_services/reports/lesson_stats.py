@@ -157,6 +157,11 @@ class LessonRow(msgspec.Struct):
     seen: dict[str, int] = {}
     outcome: str = ""
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether there is nothing to tell of the lesson."""
+        return not (self.shown or self.mistakes or self.outcome or self.offer)
+
 
 def _showings(reader: sqlite3.Connection, project: str) -> dict[str, Showings]:
     query = """SELECT lesson, count(*), count(DISTINCT session), min(time), max(time)
