@@ -53,9 +53,10 @@ def nested_files(worktree: Path, *, untracked: bool) -> list[str]:
     # Tools keep their state in these, which can be thousands of folders.
     skipped = ("--exclude=/.claude/", "--exclude=/.dynos/")
     walk = ("--others", "--exclude-standard", "--exclude=!CLAUDE.local.md", *skipped)
+    others = walk if untracked else ()
     wanted = ("*/CLAUDE.md", "*/CLAUDE.local.md", "*/AGENTS.md", f"*/{_RULES}/*.md")
     try:
-        listed = Repository(worktree).listed("--cached", *(walk if untracked else ()), "--", *wanted)
+        listed = Repository(worktree).listed("--cached", *others, "--", *wanted)
     except RetrodError:
         return []
     names = {name for name in listed if not name.startswith(".claude/")}
