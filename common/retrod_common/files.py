@@ -95,7 +95,7 @@ def read_text(path: AnyPath, limit: int = MIB) -> str:
         text = read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise BadFile(path, "is not UTF-8 text. Save it as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def check_lines(path: AnyPath, text: str | bytes) -> None:

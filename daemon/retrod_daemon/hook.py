@@ -77,7 +77,7 @@ def main(state: str, agent: str, event: str, *arguments: str) -> None:
         if "notice" in options and not (connection or is_daemon_coming()):
             tell_once(options["notice"], folder, payload)
     if connection and "answer" in options:
-        ask(connection, header(fields) + payload, patience, deadline)
+        ask(connection, [header(fields), payload], patience, deadline)
 
 
 def exists(path: str | bytes) -> bool:
@@ -97,9 +97,10 @@ def connect() -> "_socket.socket | None":
     return connection
 
 
-def ask(connection: _socket.socket, message: bytes, patience: float, deadline: float) -> None:
+def ask(connection: _socket.socket, parts: list[bytes], patience: float, deadline: float) -> None:
     _signal.setitimer(_signal.ITIMER_REAL, patience)
-    connection.sendall(message)
+    for part in parts:
+        connection.sendall(part)
     connection.shutdown(_socket.SHUT_WR)
     answer = connection.recv(1 << 16)
     if answer == WORKING and (left := deadline - time.monotonic()) > 0:

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,11 @@ class HookReplies:
             return send(msgspec.json.encode(output) + b"\n" if output else b"")
 
         if event.moment is Moment.BEFORE_TOOL:
-            others = events.guarding_projects(event, project, self._core.registry)
-            for owner, worktree in [(project, checkout.worktree), *others]:
-                if self._guards.stop(event, owner, worktree, lambda why: reply(Reply(denial=why))):
+            places = [(project, checkout.worktree)]
+            places += events.guarding_projects(event, project, self._core.registry)
+            for place in places:
+                let_pass = partial(send, b"") if place is places[-1] else None
+                if self._guards.stop(event, *place, lambda why: reply(Reply(denial=why)), let_pass):
                     break
             return
         if remembered := _remember(self._core, event, checkout.worktree, hub):

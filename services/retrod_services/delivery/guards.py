@@ -159,11 +159,17 @@ class GuardChecks:
         self._held: WeakKeyDictionary[WorktreeMemory, Derived[list[_Armed]]] = WeakKeyDictionary()
 
     def stop(
-        self, event: Event, project: Project, worktree: Path, deny: Callable[[str], bool]
+        self,
+        event: Event,
+        project: Project,
+        worktree: Path,
+        deny: Callable[[str], bool],
+        let_pass: Callable[[], object] | None = None,
     ) -> bool:
         """Stop the call if a lesson of this project calls for that, and say whether one did.
 
         `deny` is given the reason, and says whether the hook was still there to take it.
+        `let_pass` comes before a repeat is recorded, so that the call need not wait for the disk.
         """
         visible = self._memories.at(project, worktree, event.environment.get(HUB_VARIABLE, ""))
         paths = tool_files.written(event, project)
@@ -186,6 +192,8 @@ class GuardChecks:
                 agent.shown |= {line.id for line in stopping}
                 agent.stopped_calls |= {line.id: event.tool.id for line in stopping}
             else:
+                if let_pass:
+                    let_pass()
                 lines = {REPEATED: [Line(lesson.id, "", why) for lesson, why in guarded]}
             for moment, some in lines.items():
                 self._record(event, project, agent, moment, some)
