@@ -4,12 +4,11 @@ import heapq
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import ItemsView, Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
-from itertools import chain
 
 from retrod_memory.lessons.model import Lesson
+from retrod_memory.recall.index import Index
 from retrod_memory.recall.terms import split, terms
 
 _MOST_ADDED = 3
@@ -18,8 +17,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n(?=[ \t]*+(?:[-*+#\n]|\d+\
 _WORD = re.compile(r"[^\W\d_]++(?:['-][^\W\d_]++)*+\W*+")
 _MARKUP = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)]) |\*\*(?=\w)|(?<=[\w.:])\*\*|(?<=\S)[.!。]\s*$")
 
-_MOST_TERMS = 16
-_SHORTLIST = 50
+_SHORTLIST = 24
 _NEAR_ENOUGH = 0.25
 
 
@@ -71,30 +69,37 @@ class TextIndex:
 
     def same_as(self, text: str) -> list[str]:
         wanted = spelling(text)
-        return [key for key, (other, _) in self._candidates(text, 0) if other == wanted]
+        self._analyse_those_with(_longest_first(text))
+        return [key for key, (other, _) in self._read.items() if other == wanted]
 
     def near(self, text: str) -> list[str]:
         """The keys of texts that differ from this only by a few added words, such as "never"."""
-        ours = _vocabulary(text)
+        ours, words = _vocabulary(text), _longest_first(text)
+        # A text that lacks no more than so many of its words has one of any more than that.
+        for word in words[: _MOST_ADDED + 1] if len(words) > _MOST_ADDED else [""]:
+            self._analyse_those_with([word])
         return [
             key
-            for key, (_, theirs) in self._candidates(text, _MOST_ADDED)
+            for key, (_, theirs) in self._read.items()
             if abs(len(ours) - len(theirs)) <= _MOST_ADDED and (ours <= theirs or theirs <= ours)
         ]
 
-    def _candidates(self, text: str, may_lack: int) -> ItemsView[str, tuple[str, frozenset[str]]]:
-        """A text that lacks no more than `may_lack` of its words has one of any more than that."""
-        words = sorted(set(re.findall(r"[a-z]+", _letters(text))), key=len)
-        longest = words[-may_lack - 1 :] if len(words) > may_lack else [""]
-        for word in longest:
-            for key in [key for key, (folded, _) in self._unread.items() if word in folded]:
-                _, other = self._unread.pop(key)
-                self._read[key] = spelling(other), _vocabulary(other)
-        return self._read.items()
+    def _analyse_those_with(self, words: Iterable[str]) -> None:
+        """Analyse the texts that have all these words."""
+        found: Iterable[tuple[str, tuple[str, str]]] = self._unread.items()
+        for word in words:
+            found = [(key, texts) for key, texts in found if word in texts[0]]
+        for key, (_, text) in list(found):
+            del self._unread[key]
+            self._read[key] = spelling(text), _vocabulary(text)
 
 
 def _letters(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower().replace("`", "")
+    return unicodedata.normalize("NFC", text).casefold().replace("`", "").replace("*", "")
+
+
+def _longest_first(text: str) -> list[str]:
+    return sorted(set(re.findall(r"[a-z]+", _letters(text))), key=len, reverse=True)
 
 
 def _folded(word: str) -> str:
@@ -112,38 +117,20 @@ def _sentences(text: str) -> str:
     return "\n".join(["", *filter(None, map(spelling, _SENTENCE_END.split(text))), ""])
 
 
-def nearest(
-    lessons: Iterable[Lesson], among: Sequence[Lesson], most: int
-) -> list[list[tuple[Lesson, str]]]:
-    """For each lesson, others in much the same words, the closest first, with their nearest lines.
+def nearest(lesson: Lesson, index: Index, most: int) -> list[tuple[Lesson, str]]:
+    """Other lessons in much the same words, the closest first, with their nearest lines.
 
-    They may agree with it or not. An index would take too long to build.
+    They may agree with it or not.
     """
-    texts = [each.text.casefold() for each in among]
-    weights = [1 / math.sqrt(len(text) + 1) for text in texts]
-
-    @cache
-    def holding(term: str) -> list[int]:
-        return [place for place, text in enumerate(texts) if term in text]
-
-    def shortlist(lesson: Lesson) -> list[Lesson]:
-        telling = sorted(set(terms(lesson.text)), key=lambda term: (-len(term), term))
-        shared = Counter(chain.from_iterable(map(holding, telling[:_MOST_TERMS])))
-        best = heapq.nlargest(_SHORTLIST, sorted(shared), key=lambda at: shared[at] * weights[at])
-        return [among[at] for at in best if among[at].id != lesson.id]
-
-    return [_closest(lesson, shortlist(lesson), most) for lesson in lessons]
-
-
-def _closest(lesson: Lesson, others: list[Lesson], most: int) -> list[tuple[Lesson, str]]:
-    own = set(terms(lesson.text))
+    own = topic(lesson.text)
 
     @cache
     def closeness(line: str) -> float:
         """The share of words in common. All count: two short rules may share only "use"."""
-        words = set(terms(line))
+        words = topic(line)
         return len(own & words) / math.sqrt(len(own) * len(words) or 1)
 
+    others = (each for each in index.sharing(own, _SHORTLIST) if each.id != lesson.id)
     pairs = [(each, max(each.text.split("\n"), key=closeness)) for each in others]
     closest = heapq.nlargest(most, pairs, key=lambda pair: closeness(pair[1]))
     return [(each, line) for each, line in closest if closeness(line) >= _NEAR_ENOUGH]

@@ -14,6 +14,7 @@ from retrod_handlers.staleness.handler import UNMARKED
 from retrod_handlers.worktree_memory import WorktreeMemory, is_standing
 from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson
+from retrod_memory.recall.index import Index
 from retrod_memory.recall.wording import CHARACTERS_PER_TOKEN
 from retrod_memory.restatement import nearest
 from retrod_services.delivery.recipients import Recipient
@@ -99,13 +100,19 @@ def backtest(
 
 def similar(visible: WorktreeMemory, lessons: list[Lesson]) -> list[list[dict[str, str]]]:
     """For each, the lessons and instruction lines that a person should compare it with."""
-    if not (compared := [each for each in lessons if not each.action]):
-        return [[] for _ in lessons]  # Reading the instruction files runs git.
-    near = iter(nearest(compared, [*visible.given(), *visible.native_lessons()], _MOST_SIMILAR))
-    return [[] if each.action else _quoted(each, next(near)) for each in lessons]
+    if all(each.action for each in lessons):
+        return [[] for _ in lessons]
+    index = current_index(visible)
+    return [[] if each.action else similar_in(index, each) for each in lessons]
 
 
-def _quoted(lesson: Lesson, near: list[tuple[Lesson, str]]) -> list[dict[str, str]]:
+def current_index(visible: WorktreeMemory) -> Index:
+    """The search index, with any new instruction files. Finding those runs git."""
+    visible.native_lessons()
+    return visible.knowledge().index
+
+
+def similar_in(index: Index, lesson: Lesson) -> list[dict[str, str]]:
     return [
         {
             "id": each.id,
@@ -114,7 +121,7 @@ def _quoted(lesson: Lesson, near: list[tuple[Lesson, str]]) -> list[dict[str, st
             "file": each.file,
             "text": clip(flat(line if each.scope == "native" else each.text), _LONGEST_QUOTATION),
         }
-        for each, line in near
+        for each, line in nearest(lesson, index, _MOST_SIMILAR)
         if each.id != lesson.replaces
     ]
 

@@ -32,7 +32,7 @@ def add(core: Core, /, caller: Caller, text: str, scope: Reach, **fields: Any) -
         projects.register(core, caller.folder)
     visible, worktree = projects.visible_to(core, caller), projects.worktree_of(caller.folder)
     memory = visible.memory
-    before = memory.active()
+    before, index = memory.active(), lesson_details.current_index(visible)
     lesson, is_new = memory.add(text, scope=scope, **fields)
     if memory.project:
         core.staleness.learned(
@@ -45,7 +45,7 @@ def add(core: Core, /, caller: Caller, text: str, scope: Reach, **fields: Any) -
     return msgspec.structs.asdict(lesson) | {
         "new": is_new,
         "updated": updated,
-        "similar": lesson_details.similar(visible, [lesson])[0],
+        "similar": lesson_details.similar_in(index, lesson),
         "problems": list(lesson_details.overflow(core, memory, worktree, first=lesson.id)),
     }
 

@@ -90,15 +90,8 @@ class KnownLessons:
     def with_id(self, lesson_id: str) -> Lesson | None:
         return next(self._best_first(self._ids.get(lesson_id, ())), None)
 
-    def with_words_of(self, draft: Lesson) -> Iterator[Lesson]:
-        return self._best_first(self._texts.same_as(draft.text))
-
-    def restated_by(self, draft: Lesson) -> Lesson | None:
-        """A lesson with the same words, which makes the draft needless."""
-        for found in self.with_words_of(draft):
-            if found.status in RETIRED or _covers(found, draft):
-                return found
-        return None
+    def with_words_of(self, draft: Lesson) -> list[Lesson]:
+        return list(self._best_first(self._texts.same_as(draft.text)))
 
     def needs_a_person(self, draft: Lesson) -> bool:
         """Whether it is so like a known lesson that it may repeat, or contradict, that one."""
@@ -132,6 +125,11 @@ def _wordings(lesson: Lesson) -> dict[str, str]:
         return {lesson.file: lesson.text}
     texts = (lesson.text, *plain_advice(lesson))
     return {f"{lesson.file}\0{lesson.id}\0{number}": text for number, text in enumerate(texts)}
+
+
+def _restated(same: Iterable[Lesson], draft: Lesson) -> Lesson | None:
+    """The first of these lessons, which have the draft's words, that makes the draft needless."""
+    return next((each for each in same if each.status in RETIRED or _covers(each, draft)), None)
 
 
 def _covers(lesson: Lesson, draft: Lesson) -> bool:
@@ -180,7 +178,8 @@ class Intake:
 
     def from_person(self, draft: Lesson, given: Mapping[str, Any]) -> Accepted:
         """Take in a person's lesson. One that is there already takes on the `given` fields."""
-        found, revived = self._known.restated_by(draft), None
+        same = self._known.with_words_of(draft)
+        found, revived = _restated(same, draft), None
         if not found and without_private(draft.text) != draft.text:
             found = self._known.with_id(self._id(draft))  # as it is known without that part
         if found and found.status == "active":
@@ -197,7 +196,7 @@ class Intake:
                 revived = found
             accepted = self.file(draft, instead_of=revived)
         # Nor does it wait in another scope or kind. One for another executor is another lesson.
-        for each in self._known.with_words_of(draft):
+        for each in same:
             is_waiting = each.status == "proposed" and each != revived
             if is_waiting and draft.executor in ("", each.executor):
                 steps = self._last_steps()
@@ -266,7 +265,8 @@ class Intake:
 
     def existing(self, draft: Lesson) -> Lesson | None:
         """The lesson that the draft repeats. The id finds one that a person has since reworded."""
-        return self._known.with_id(self._id(draft)) or self._known.restated_by(draft)
+        known = self._known
+        return known.with_id(self._id(draft)) or _restated(known.with_words_of(draft), draft)
 
     def file(self, draft: Lesson, instead_of: Lesson | None = None) -> Accepted:
         path = self._free_path(draft, self._reader.scope_folder(draft.scope), instead_of)

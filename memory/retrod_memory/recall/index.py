@@ -60,6 +60,13 @@ class Index:
             hits[0] = hits[0]._replace(inject=True, why="The prompt is its title.")
         return hits
 
+    def sharing(self, terms: Collection[str], k: int) -> list[Lesson]:
+        """The `k` lessons that best match these terms, with no verdict on how well."""
+        table = self._table
+        asked = query.Query(dict.fromkeys(terms, 1.0), {}, frozenset(), [], [])
+        ranking = rank(table, asked, k, table.lessons, (), self._tuning)
+        return [table.lessons[each.slot] for each in ranking]
+
     def for_path(self, path: str) -> list[Lesson]:
         """The lessons whose globs match a repository's file: most specific, then most severe."""
         lessons = self._table.lessons

@@ -63,7 +63,7 @@ def test_a_prompt_that_is_a_title_brings_that_lesson_however_long():
 
 def test_similar_lessons_are_those_in_much_the_same_words():
     npm, pnpm = Lesson(id="npm", text="Use npm."), Lesson(id="pnpm", text="Use pnpm.")
-    assert nearest([pnpm], [npm, pnpm, UPLOAD, MONEY], 3) == [[(npm, "Use npm.")]]
+    assert nearest(pnpm, Index([npm, pnpm, UPLOAD, MONEY]), 3) == [(npm, "Use npm.")]
 
 
 def test_words_that_most_lessons_share_are_no_reason_to_inject():
