@@ -15,6 +15,7 @@ and even `os`, in place of `posix`, would add a sixth.
     folder=NAME   the variable that holds the session's folder, if that is not the current one
 """
 
+import _io
 import _signal  # type: ignore[import-not-found]
 import _socket
 import posix
@@ -115,9 +116,8 @@ def ask(connection: _socket.socket, parts: list[bytes], patience: float, deadlin
 
 def read_input(may_last: bool) -> bytes:
     """Read the payload. Only silence times out, so a machine too busy to run us loses nothing."""
-    chunks: list[bytes] = []
-    size, patience = 0, FIRST_BYTE_SECONDS
-    while size < LARGEST_PAYLOAD:
+    payload, opening, patience = _io.BytesIO(), b"", FIRST_BYTE_SECONDS
+    while payload.tell() < LARGEST_PAYLOAD:
         if not select.select([0], [], [], patience)[0]:
             # The agent is never kept waiting for its own input. If it is only late, and the
             # event is one that must last, a detached copy of us is still there to take it.
@@ -129,12 +129,12 @@ def read_input(may_last: bool) -> bytes:
             posix.closerange(3, 1024)
             patience = LATE_INPUT_SECONDS
             continue
-        chunks.append(posix.read(0, 1 << 16))
-        size += len(chunks[-1])
-        if not chunks[-1] or chunks[0].lstrip()[:1] not in b"{":
+        payload.write(chunk := posix.read(0, 1 << 16))
+        opening = opening or chunk.lstrip()[:1]
+        if not chunk or opening not in b"{":
             break
         patience = max(patience, INPUT_SECONDS)
-    return b"".join(chunks)
+    return payload.getvalue()
 
 
 def new_event_id() -> str:
