@@ -119,14 +119,19 @@ def details(lesson: LessonJson) -> Iterator[str]:
         yield row("Kind", f"{lesson['kind']}, {lesson['severity']} severity")
         yield from (row("", line) for line in glossary.legend([lesson["kind"]]) if line)
         yield from _rows(lesson, {"tags": "Tags", "category": "Category"})
-        who, _, name = lesson["author"].partition(":")
-        author = _AUTHORS.get(who, f"by {who}") + (f" ({name})" if name else "")
-        yield row("Written", f"{lesson['created']} {author}".strip())
+        yield row("Written", written(lesson))
         yield row("File", lesson["file"])
     for cited in lesson["evidence"][:_MOST_REFERENCES]:
         parts = (f"{'entry' if key == 'id' else key} {value}" for key, value in cited.items())
         yield row("Evidence", ", ".join(parts))
     yield from (row("Was given", when_and_why(each)) for each in lesson["shown"])
+
+
+def written(lesson: LessonJson) -> str:
+    """When and by whom, as far as that is known."""
+    who, _, name = lesson["author"].partition(":")
+    author = who and _AUTHORS.get(who, f"by {who}") + (f" ({name})" if name else "")
+    return f"{lesson['created']} {author}".strip()
 
 
 def row(label: str, value: object) -> str:

@@ -7,6 +7,7 @@ MEANINGS = {
     "watched": "retrod learns from its sessions, and gives them its lessons",
     "paused": "retrod learns nothing new from it, but still gives its lessons",
     "unwatched": "retrod learns nothing from it, and gives no lessons",
+    "dead": "it has failed every attempt, and waits for you to retry or drop it",
 }
 
 

@@ -10,6 +10,7 @@ import pytest
 from retrod_agents.plugin import PluginFault, run
 from retrod_cli.main import main
 from retrod_common.errors import message_of
+from support.endpoint import Endpoint, commit_a_fix, turn_on
 from support.repos import Repo
 from support.terminal import converse
 from support.transcripts import Transcript
@@ -138,3 +139,11 @@ def test_a_refusal_says_what_was_refused(retrod):
 def test_a_program_that_cannot_run_gives_no_error_number(tmp_path):
     with pytest.raises(PluginFault, match=f"did not run: {tmp_path}/gone: No such file"):
         run(str(tmp_path / "gone"))
+
+
+def test_a_model_server_that_is_down_gives_no_error_number(retrod, repo):
+    commit_a_fix(repo)
+    with Endpoint() as endpoint:
+        turn_on(retrod, endpoint)
+    said = retrod.run("learn", "--distil", status=1).stderr
+    assert "The model cannot be reached (Connection refused)." in said

@@ -10,6 +10,7 @@ import click
 
 from retrod_cli.app import App, command, common_options, count, printable, table
 from retrod_cli.log_reader import LEVELS, Filter, LogReader, duplicates_of
+from retrod_common import glossary
 from retrod_daemon import calls
 
 _ids = click.argument("ids", nargs=-1, type=click.IntRange(1, 2**62))
@@ -68,7 +69,8 @@ def list_jobs(app: App, dead: bool, limit: int) -> None:
     jobs = app.call(calls.queue_jobs(["dead"] if dead else ["dead", "running", "waiting"], limit))
     columns = ("id", "state", "kind", "attempts", "root", "error")
     rows = [[job[column] if job[column] is not None else "" for column in columns] for job in jobs]
-    app.show(jobs, *table([column.upper() for column in columns], rows) if jobs else ["No jobs."])
+    lines = table([column.upper() for column in columns], rows) if jobs else ["No jobs."]
+    app.show(jobs, *lines, *glossary.legend(job["state"] for job in jobs))
 
 
 @command("retrod queue retry 41")

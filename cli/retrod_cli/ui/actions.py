@@ -69,6 +69,7 @@ def undo(request: PageRequest) -> Response:
     # Dropped first, so that one that cannot be undone does not stand in the way of the rest.
     request.done[:] = [each for each in request.done if each.name != name]
     change = request.call(calls.lessons_undo(request.caller, change_name=name))
+    change["titles"] = {lesson: f"“{title}”" for lesson, title in change["titles"].items()}
     page = "review" if change["action"] in ("approval", "rejection") else "lesson"
     return request.go(page, " ".join(lesson_text.undone(change)), id=request["id"])
 

@@ -1,6 +1,5 @@
 """Set up the templates and their filters. Every value is escaped: no filter returns markup."""
 
-import json
 import math
 import re
 from collections import Counter
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, get_args
 import jinja2
 from markupsafe import Markup
 
+from retrod_cli import lesson_text
 from retrod_cli.ui.events import EVENTS, JOBS
 from retrod_common.glossary import MEANINGS
 from retrod_common.text import count, printable
@@ -19,6 +19,7 @@ from retrod_memory.lessons.fields import repeats
 from retrod_memory.lessons.vocabulary import LessonKind, Severity
 
 _HUNK = re.compile(r"[^+-].{0,300}? @@(?: |$)")
+_QUOTATION = re.compile(r'("[^"]*"|“[^”]*”)')
 _IN_A_HUNK = {"+": "added", "-": "removed"}
 _SHOWN_APART = ("time", "level", "event", "project", "root", "event_id", "exception", "kind")
 
@@ -73,7 +74,7 @@ def _figure(value: float) -> str:
 def _log_fields(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in record.items():
         if name not in _SHOWN_APART and value not in (None, "", []):
-            yield name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 class Dot(NamedTuple):
@@ -131,10 +132,12 @@ TEMPLATES.filters.update(
     counted=count,
     figure=_figure,
     plot=_plot,
+    split_at_quotations=_QUOTATION.split,
     times=lambda row, when: sum(kind[when] for kind in row["mistakes"].values()),
     evidence_lines=_evidence_lines,
     local=_local,
     log_fields=_log_fields,
     names=_names,
     number="{:,}".format,
+    written=lesson_text.written,
 )

@@ -159,9 +159,8 @@ def _problems(core: Core, is_there: dict[Project, bool]) -> list[Problem]:
         elif mounts.is_hung(project.root):
             found.append(problem(str(mounts.Unreachable(root)), is_fault=True))
         elif _is_worth_listing(core, project):
-            step = (
-                f"To move its lessons to a new folder, run there: retrod watch --moved-from {root}"
-            )
+            step = f"If it has moved, run `retrod watch --moved-from {root}` in its new folder."
+            step += " If not, unwatch it." if project.roots else ""
             is_replaced = not project.roots and mounts.is_folder(project.path)
             fate = "now holds another project" if is_replaced else "is gone or cannot be read"
             what = f"{root} {fate}. {step}"

@@ -16,6 +16,8 @@ from retrod_memory.lessons.model import Lesson
 from retrod_memory.recall.failures import phrase, quotations
 from retrod_queue.database import Database
 
+_NEVER_ACTIVE = ("proposed", "rejected")
+
 
 class Seen(NamedTuple):
     before: int
@@ -49,13 +51,18 @@ class Repeats:
         if not (before or since):
             return Seen(0, 0, "")
         is_error = sightings is not cited
-        if not (is_error or any("session" in each for each in lesson.evidence)):
-            so_far, later = f"Fixed in {count(before, 'commit')}", f"in {since:,} since"
+        is_said = any("session" in each for each in lesson.evidence)
+        is_fixed = any("commit" in each and "session" not in each for each in lesson.evidence)
+        later = f"in {since:,} since"
+        if not (is_error or is_said):
+            so_far = f"Fixed in {count(before, 'commit')}"
+        elif not is_error and is_fixed:
+            so_far = f"Came up in {count(before, 'session or commit', 'sessions or commits')}"
         else:
             so_far = f"{'Its error came' if is_error else 'Said'} in {count(before, 'session')}"
             sessions = max(since, len(self._starts) - bisect_left(self._starts, activated(lesson)))
             later = f"in {since:,} of {sessions:,} since" if sessions else "no session since"
-        if lesson.status == "proposed":
+        if lesson.status in _NEVER_ACTIVE:
             return Seen(before, since, f"{so_far}.")
         # Only a model can tell that a prompt or a fix repeats a lesson.
         caveat = " No model has read the latest yet." if self._has_unread and not is_error else ""
@@ -114,7 +121,7 @@ def _cited(lesson: Lesson) -> Iterator[tuple[str, float]]:
 def _counts(lesson: Lesson, sightings: Iterable[tuple[str, float]]) -> tuple[int, int]:
     """A session counts once, at its first sighting, however late that was reported."""
     first = dict(sorted(sightings, reverse=True))
-    active = activated(lesson) if first and lesson.status != "proposed" else math.inf
+    active = activated(lesson) if first and lesson.status not in _NEVER_ACTIVE else math.inf
     since = sum(when >= active for when in first.values())
     return len(first) - since, since
 

@@ -187,7 +187,7 @@ def ask_about(memory: Memory, here: Mapping[str, Doubt], anywhere: set[Question]
 
 
 def _request(lesson: str, doubt: Doubt) -> Lesson:
-    state = "It is withheld where that is so." if doubt.withholds else "It is still given."
+    state = "So it is withheld from agents." if doubt.withholds else "It is still given."
     text = f"{doubt.reason[0].upper()}{doubt.reason[1:]}. {state} Reject this if it still holds."
     given = {"text": text, "author": AUTHOR, "tags": [doubt.cause], "replaces": lesson}
     return Lesson(id="", action="retire", **fields.clean(given))

@@ -10,9 +10,16 @@ from retrod_handlers.retrospectives.dynos_store import find_store
 from support.lessons import TASKS, UPLOAD, UPLOAD_TASK
 from support.repos import Repo
 from support.tasks import write_tasks
+from support.transcripts import Transcript
 from support.ui import PAGES, press, propose
 
 MARKUP = """</textarea></pre></title>"'><img src=x onerror=alert(1)><b id=planted>{{7*7}}"""
+PINS = {
+    "policy.json": {"model_overrides": {"backend-executor:feature": "mine"}},
+    "model-policy.json": {
+        "backend-executor:feature": {"model": "mine", "source": "explicit_policy"}
+    },
+}
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=20_000)
@@ -216,7 +223,7 @@ def test_review_shows_count_quotations_guard_and_neighbours_and_can_replace_one(
     name = propose(retrod, repo, guard_command="curl --retry")
     retrod.capture({"content": UPLOAD, "evidence": [repo.commit("Again", {"b.py": "b = 1"})]})
     page.goto(ui.url)
-    for said in ("in 2 separate sessions or fixes", "curl --retry", "may have lost the file"):
+    for said in ("Fixed in 2 commits.", "curl --retry", "may have lost the file"):
         expect(page.locator("main")).to_contain_text(said)
     expect(page.locator(".evidence time").first).to_have_text(re.compile(r"\d{4}-\d\d-\d\d"))
     page.get_by_role("button", name="Replace this lesson").click()
@@ -257,12 +264,12 @@ def test_the_policy_follows_tasks_that_no_job_has_read(ui, page, retrod, repo, h
     expect(page.locator("main")).not_to_contain_text("does not have this policy yet")
 
 
-def test_the_page_and_the_command_show_a_model_that_the_user_pinned(ui, page, retrod, repo):
+@pytest.mark.parametrize("file", PINS)
+def test_the_page_and_the_command_show_a_model_that_the_user_pinned(ui, page, retrod, repo, file):
     write_tasks(repo.path, 10, seed=3)
     retrod.run("learn")
     page.goto(ui.address("trends"))
-    overrides = {"model_overrides": {"backend-executor:feature": "mine"}}
-    (find_store(repo.path) / "policy.json").write_text(json.dumps(overrides))
+    (find_store(repo.path) / file).write_text(json.dumps(PINS[file]))
     page.reload()
     row = page.get_by_role("row", name="backend-executor · feature")
     expect(row.locator("td")).to_contain_text(["mine", "pinned by you"])
@@ -280,3 +287,51 @@ def test_the_prompt_page_gives_the_reasons_of_the_command(ui, page, retrod):
     page.fill("[name=prompt]", prompt)
     page.fill("[name=path]", path)
     expect(page.locator("[data-row] > .small")).to_have_text([hit["why"] for hit in hits])
+
+
+def test_a_chart_says_when_it_leaves_out_early_points(ui, page, retrod, repo):
+    write_tasks(repo.path, 130, seed=3)
+    retrod.run("learn")
+    page.goto(ui.address("trends"))
+    chart = page.locator(".chart", has_text="Task quality")
+    expect(chart.locator("figcaption")).to_contain_text("only the last 100")
+    expect(chart.locator("circle, .regression")).to_have_count(100)
+
+
+def test_faults_come_and_go_on_activity_as_in_status(ui, page, retrod, repo, tmp_path):
+    retrod.run("watch")
+    page.goto(ui.address("activity"))
+    retrod.add(UPLOAD, folder=(gone := Repo.create(tmp_path / "gone").path))
+    shutil.rmtree(gone)
+    repo.write(".claude/lessons/broken.md", "---\npaths: [\n---\nHi")
+    faults = [each["what"] for each in retrod.json("status")["problems"]]
+    assert len(faults) == 3
+    expect(page.locator("#problems p")).to_contain_text(faults)
+    shutil.rmtree(repo.path / ".claude")
+    expect(page.locator("#problems p")).to_have_count(2)
+
+
+def test_commas_part_paths_and_search_ignores_accents(ui, page, retrod):
+    retrod.add(UPLOAD)
+    page.goto(ui.address("lesson", id=retrod.add("The café menu is cached for a day.")))
+    page.keyboard.press("e")
+    page.fill("[name=paths]", "menu/*.{py,js}, cache.py")
+    press(page, "Control+Enter")
+    expect(page.locator(".facts code[dir]")).to_have_text(["menu/*.{py,js}", "cache.py"])
+    press(page, "2")
+    page.keyboard.type("/cafe")
+    expect(page.locator("[data-row]")).to_have_text([re.compile("café")])
+
+
+def test_a_rejected_proposal_shows_the_reason_and_where_it_came_up(ui, page, retrod, repo):
+    name = propose(retrod, repo)
+    Transcript(repo.path).prompt("Why did you retry on a 409?")
+    retrod.run("learn")
+    said = [entry["id"] for entry in retrod.json("pending") if entry["type"] == "said"]
+    retrod.capture({"content": UPLOAD, "evidence": said})
+    page.goto(ui.url)
+    page.keyboard.type("rThe README says so")
+    press(page, "Enter")
+    page.goto(ui.address("lesson", id=name))
+    expect(page.locator(".facts").first).to_contain_text("The README says so")
+    expect(page.locator(".outcome")).to_have_text("Came up in 2 sessions or commits.")

@@ -1,5 +1,6 @@
 """A tab acts on what it shows, and says so when that is no longer true."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -188,6 +189,17 @@ def test_right_to_left_text_runs_from_the_right(ui, page, retrod):
     ]:
         page.goto(ui.address(path, **query))
         expect(page.locator(selector, has_text="להריץ").last).to_have_css("direction", "rtl")
+
+
+def test_right_to_left_words_keep_their_order_inside_an_english_sentence(ui, page, retrod):
+    hebrew = "אין להריץ npm install בשרת"
+    page.goto(ui.address("lesson", id=retrod.add(hebrew)))
+    for key in "pu":
+        press(page, key)
+    expect(page.locator(".notice bdi", has_text=hebrew)).to_have_css("direction", "rtl")
+    page.goto(ui.address("prompt", prompt=f"{hebrew} היום"))
+    first, second = page.locator("[data-row] .small bdi", has_text=re.compile("[א-ת]")).all()[:2]
+    assert first.bounding_box()["x"] < second.bounding_box()["x"]
 
 
 def test_bringing_back_takes_only_the_words_on_the_page(ui, page, retrod):

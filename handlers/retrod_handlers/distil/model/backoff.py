@@ -14,6 +14,7 @@ _WHAT = {
     "login": "is not logged in",
     "limit": "has reached a usage limit",
     "unreachable": "cannot be reached",
+    "setup": "could not be used",
 }
 
 _SCHEMA = [

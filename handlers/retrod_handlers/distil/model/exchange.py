@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from retrod_common.errors import message_of
 from retrod_handlers.distil.model.settings import Settings
 from retrod_handlers.evidence.entry import clean
 
@@ -49,7 +50,8 @@ def failure(
     trouble: Trouble, cause: object, tokens: int | None = None, keys: Iterable[str] = ()
 ) -> ModelReply:
     """A server's words can quote the key that it was sent."""
-    text = str(cause).encode(errors="replace").decode()
+    text = message_of(cause) if isinstance(cause, OSError) else str(cause)
+    text = text.encode(errors="replace").decode()
     for key in filter(None, keys):
         text = text.replace(key, "[key]")
     return ModelReply(None, tokens, trouble, clean(" ".join(text.split()), _LONGEST_CAUSE))

@@ -129,8 +129,9 @@ def _send(request: Request, body: dict[str, Any], key: str) -> ModelReply:
             )
     except (OSError, HTTPException) as error:
         # urllib wraps only what fails before the whole request has gone out.
-        is_unsent = isinstance(error, urllib.error.URLError)
-        return failure("unreachable", error, 0 if is_unsent else None, [key])
+        if isinstance(error, urllib.error.URLError):
+            return failure("unreachable", error.reason, 0, [key])
+        return failure("unreachable", error, None, [key])
     if status == 200:
         return _read(data, request, key)
     said = data.decode(errors="replace")
