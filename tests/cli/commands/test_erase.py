@@ -7,14 +7,18 @@ from contextlib import closing
 
 import pytest
 
+from retrod_common import files
+from retrod_common.cache import UNSETTLED, settled
 from retrod_daemon.api import Caller, page
 from retrod_daemon.app import Core
 from retrod_handlers.distil.batch import Draft
 from retrod_handlers.distil.drafts import Drafts
 from retrod_handlers.evidence.erased import Erased
+from retrod_memory.lessons import fileformat
 from support.lessons import UPLOAD
 from support.mcp import Mcp
 from support.repos import Repo
+from support.scratch import until
 from support.terminal import converse
 from support.transcripts import Transcript
 from support.ui import propose
@@ -337,3 +341,14 @@ def test_purged_commits_and_excluded_instructions_go_to_no_model(retrod, repo):
         sent = core.distiller.reading.next_prompt(project, 50_000).text
     assert "make check" in sent and "Mondays" in sent
     assert "Roe" not in sent and "tr0ub4dor" not in sent
+
+
+def test_the_lessons_that_stay_need_no_parsing_after_an_erasure(retrod, monkeypatch):
+    lesson, kept = retrod.add(LESSON), retrod.json("add", UPLOAD)
+    until(lambda: settled(files.stamp(kept["file"])) != UNSETTLED)
+    retrod.run("erase", lesson, "--yes")
+    assert holders(retrod) == []
+    monkeypatch.delattr(fileformat, "read")
+    with closing(Core(retrod.home)) as core:
+        [project] = core.registry.all()
+        assert [each.id for each in core.library.memory(project).active()] == [kept["id"]]
