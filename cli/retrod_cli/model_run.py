@@ -6,6 +6,7 @@ and end with Ctrl-C.
 
 import os
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,8 +24,8 @@ from retrod_handlers.distil.model import call
 from retrod_handlers.distil.model.backoff import describe
 from retrod_handlers.distil.model.exchange import ModelReply, Request, failure
 from retrod_handlers.distil.model.settings import Settings
+from retrod_handlers.evidence.kinds import KINDS
 
-_READS = {"said": "what you said", "failure": "failures", "commit": "commits"}
 _MOST_FAILURES_IN_A_ROW = 2
 
 
@@ -67,8 +68,11 @@ def _what_is_sent(quote: dict[str, Any], settings: Settings) -> Iterator[str]:
     recipient, tokens = call.recipient(settings), round(quote["input_tokens"], -2)
     yield f"\nA model ({settings.name}) can now draw lessons from this."
     yield f"That sends about {tokens:,} tokens to {recipient}, with secrets removed:"
-    yield "what you typed to agents, failed commands, commit messages and parts of their diffs,"
-    yield "your lessons, and instruction files such as CLAUDE.md."
+    # A session can end during the run, and add evidence of a kind that there is none of yet.
+    kinds = (each for k, each in KINDS.items() if k in quote["kinds"] or each.is_from_transcript)
+    sent = ", ".join(each.description for each in kinds if not each.needs_agent)
+    others = "parts of diffs and code, your lessons, and instruction files such as CLAUDE.md"
+    yield textwrap.fill(f"{sent}, {others}.", 80)
     for adapter in map(adapters.get, quote["agents"]):
         if adapter.vendor not in recipient:
             yield f"So your {adapter.display_name} sessions would go to {recipient} too."
@@ -88,12 +92,8 @@ def _run(app: App, settings: Settings, since: float, expected_calls: int) -> dic
         if step == "busy":
             time.sleep(0.2)  # The background model is reading this project.
             continue
-        what = ", ".join(filter(None, map(_READS.get, step["reads"])))
-        doing = (
-            f"Reading {what or 'evidence'}"
-            if step["reads"]
-            else "Checking its lessons against the evidence"
-        )
+        what = ", ".join(KINDS[kind].description for kind in step["reads"])
+        doing = f"Reading {what}" if what else "Checking its lessons against the evidence"
         number = total["calls"] + 1
         place = f"call {number}"
         # The total is only an estimate, since an answer can lead to another call.

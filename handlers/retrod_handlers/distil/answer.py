@@ -9,6 +9,7 @@ from retrod_common.text import clip, flat
 from retrod_handlers.distil.batch import MOST_OPENED, Batch, Draft
 from retrod_handlers.distil.digest import occasions
 from retrod_handlers.evidence.entry import Evidence, clean, evidence_id
+from retrod_handlers.evidence.kinds import KINDS
 from retrod_memory.restatement import spelling
 
 MOST_ITEMS = 400
@@ -141,7 +142,7 @@ def _is_enough(item: AnswerItem, cited: Sequence[Evidence]) -> bool:
     """Whether it has recurred, or is one of the things that need not wait."""
     return occasions(cited) > 1 or any(
         entry.about.get("reverts")
-        or entry.kind not in ("said", "failure", "commit")
+        or not KINDS[entry.kind].must_recur
         or len(entry.commits) > 1
         or item.replaces
         or item.retires

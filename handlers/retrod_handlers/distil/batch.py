@@ -16,6 +16,7 @@ from retrod_handlers.distil import context, digest
 from retrod_handlers.distil.context import size, tagged
 from retrod_handlers.distil.digest import DigestLine
 from retrod_handlers.evidence.entry import Evidence
+from retrod_handlers.evidence.kinds import KINDS
 from retrod_handlers.evidence.scope import CaptureScope
 from retrod_handlers.worktree_memory import WorktreeMemory
 from retrod_memory.recall.terms import terms
@@ -123,7 +124,7 @@ class PromptPacker:
         batch, parts, is_full = Batch(), [], len(taken) < len(lines)
         for kind, group in groupby(taken, key=lambda line: line.kind):
             numbered = [(batch.number([each.id for each in line.entries]), line) for line in group]
-            parts.append(tagged(digest.SECTIONS[kind], digest.render(numbered)))
+            parts.append(tagged(KINDS[kind].tag, digest.render(numbered)))
         batch.checksums = {each.id: checksum(each) for line in taken for each in line.pending}
         batch.read = list(batch.checksums)
 
@@ -144,7 +145,7 @@ class PromptPacker:
     ) -> ModelPrompt | None:
         """A prompt with as many of the drafts as fit, each with its entries in full."""
         kinds = {entry.kind for entries in drafts.values() for entry in entries}
-        names = ["common", *sorted(kinds & {"said", "failure", "session"}), "opened"]
+        names = ["common", *sorted(k for k in kinds if KINDS[k].is_from_transcript), "opened"]
         known = self._known(
             (), {path for each in drafts.values() for e in each for path in e.paths}
         )
@@ -186,7 +187,7 @@ class PromptPacker:
     def _known(
         self, drafts: Sequence[Draft], paths: Collection[str] | None
     ) -> dict[str, list[str]]:
-        """`paths` choose among subfolders' instruction files. With None, none at all is shown."""
+        """What is known already, by tag. `paths` choose instruction files; None shows none."""
         # An agent has loaded the instruction files itself, and is given nothing unapproved.
         is_model, memory = not self._for_agent, self._memory
         is_wanted = paths is not None and is_model
@@ -201,7 +202,7 @@ class PromptPacker:
 
 
 def _joined(known: Mapping[str, list[str]], room: int, evidence: str) -> str:
-    """The smallest part of what is known goes first, and leaves its spare room to the others."""
+    """Join what is known and the evidence. Small parts leave their spare room to the others."""
     topic, parts = set(terms(evidence)), {}
     order = sorted(known, key=lambda tag: sum(map(size, known[tag])))
     for place, tag in enumerate(order):

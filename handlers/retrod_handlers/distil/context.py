@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from retrod_common import globs
 from retrod_common.text import clip, flat, printable
-from retrod_handlers.distil.digest import SECTIONS
+from retrod_handlers.evidence.kinds import KINDS
 from retrod_handlers.evidence.repeats import keeps_coming_up
 from retrod_handlers.evidence.scope import CaptureScope, RepositoryScrubber
 from retrod_handlers.worktree_memory import WorktreeMemory
@@ -20,7 +20,14 @@ from retrod_memory.recall.terms import terms
 _LONGEST_LESSON = 300
 _LONGEST_INSTRUCTION = 1200
 _MOST_VERDICTS = 60
-_TAGS = (*SECTIONS.values(), "opened", "candidates", "lessons", "instructions", "verdicts")
+_TAGS = (
+    *(each.tag for each in KINDS.values()),
+    "opened",
+    "candidates",
+    "lessons",
+    "instructions",
+    "verdicts",
+)
 _OUR_TAGS = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS)})\b)", re.IGNORECASE)
 
 

@@ -8,22 +8,10 @@ from itertools import groupby
 
 from retrod_common.git import HASH
 from retrod_common.text import clip, clip_middle, clip_start, flat
-from retrod_handlers.evidence.entry import LONGEST_TITLE, Evidence, Kind
+from retrod_handlers.evidence.entry import LONGEST_TITLE, Evidence
+from retrod_handlers.evidence.kinds import KINDS
 from retrod_memory.lessons.model import Lesson
 
-SECTIONS: dict[Kind, str] = {
-    "findings": "findings",
-    "recipes": "recipes",
-    "docs": "docs",
-    "said": "said",
-    "failure": "failures",
-    "session": "sessions",
-    "commit": "commits",
-}
-"""The tag of each kind, in the order of reading. Its instructions are in prompts/KIND.md."""
-
-# Of these kinds, only the best are read.
-_MOST_LINES = {"commit": 600, "failure": 25, "session": 6}
 _LONGEST_IN_FULL = 4000
 _LONGEST_EPISODE = 1400
 _LONGEST_STEP = 50
@@ -47,12 +35,12 @@ class DigestLine:
     @property
     def is_whole(self) -> bool:
         """Whether it must be answered, and so is shown in full."""
-        return self.kind in ("findings", "recipes", "docs") or self.shown.requires == "severe"
+        return KINDS[self.kind].shown == "whole" or self.shown.requires == "severe"
 
     @property
     def text(self) -> str:
         entry = self.shown
-        if self.is_whole or self.kind == "session":
+        if self.is_whole or KINDS[self.kind].shown == "excerpt":
             text = in_full(entry, _LONGEST_IN_FULL if self.is_whole else _LONGEST_EPISODE)
             return _MARKS[entry.requires] + re.sub(r"\n+", "\n  ", text)
         times = f"({self.occasions} sessions) " if self.occasions > 1 else ""
@@ -93,9 +81,9 @@ def select(
         if line.kind != "failure" or line.occasions > 1:
             by_kind[line.kind].append(line)
     chosen, passed_over = [], _thin_out(by_kind["said"])
-    for kind in SECTIONS:
+    for kind, treatment in KINDS.items():
         lines = sorted(by_kind[kind], key=worth, reverse=True)
-        most = max(_MOST_LINES.get(kind, len(lines)), sum(line.is_whole for line in lines))
+        most = max(treatment.most_read or len(lines), sum(line.is_whole for line in lines))
         chosen += _in_order_of_time(lines[:most]) if kind in ("said", "commit") else lines[:most]
         passed_over += lines[most:]
     return chosen, passed_over
@@ -137,12 +125,12 @@ def _thin_out(said: list[DigestLine]) -> list[DigestLine]:
 
 
 def _shortened(step: str) -> str:
-    """A command says what it is at its start, and a remark asks its question at its end."""
+    """Keep the start of a command, which names it, and the end of a remark, which asks."""
     return (clip_start if step.startswith("…") else clip)(step, _LONGEST_STEP)
 
 
 def _in_order_of_time(lines: list[DigestLine]) -> list[DigestLine]:
-    """Sessions overlap, and each stays together."""
+    """Sort lines by time, keeping each session together although sessions overlap."""
     lines = sorted(lines, key=lambda line: line.shown.when)
     starts: dict[str, int] = {}
     for line in lines:

@@ -74,6 +74,7 @@ class Distiller:
             "tokens_left": max(0, settings.daily_tokens - spend.tokens),
             "input_tokens": sum(map(_likely_tokens, prompts)) + opening,
             "calls": len(prompts) + (commits > 1),
+            "kinds": self.reading.kinds(project),
             "agents": sorted(
                 {each.about.get("agent", "") for n in lines for each in n.entries} - {""}
             ),

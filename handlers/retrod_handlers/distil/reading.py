@@ -26,6 +26,7 @@ from retrod_handlers.distil.digest import DigestLine
 from retrod_handlers.distil.drafts import Drafts
 from retrod_handlers.distil.model.settings import ATTEMPTS
 from retrod_handlers.distil.outcome import Outcomes
+from retrod_handlers.evidence.kinds import KINDS, Kind
 from retrod_handlers.worktree_memory import WorktreeMemories
 from retrod_memory.projects import Project
 
@@ -56,6 +57,10 @@ class BatchReader:
                 self._evidence.mark(project.id, entry_id, "resolved", reason)
         return digest.select(groups, without=closed)
 
+    def kinds(self, project: Project) -> list[Kind]:
+        """The kinds of evidence that could be shown: a draft can cite what was read before."""
+        return self._evidence.kinds(project.id)
+
     def next_prompt(
         self,
         project: Project,
@@ -70,8 +75,7 @@ class BatchReader:
         attempts = {} if for_agent else self.batches.attempts(project.id)
         drafts = self._drafts_still_in_git(project)
         lines, passed_over = self.unread(project, since)
-        # Only an agent can fetch a library's guide.
-        lines = [line for line in lines if for_agent or line.kind != "docs"]
+        lines = lines if for_agent else _for_model(lines)
         to_open = [draft for draft in drafts if draft.is_to_open][:MOST_OPENED]
         if lines := _next_try(lines, lambda line: attempts.get(line.pending[0].id, 0)):
             prompt = packer.skim(lines, [draft for draft in drafts if not draft.is_to_open])
@@ -89,7 +93,7 @@ class BatchReader:
     def skims(self, project: Project, room: int, hub: str, since: float) -> list[ModelPrompt]:
         """The prompts that skimming everything would take, to say beforehand what that costs."""
         packer, prompts = self._packer(project, room, for_agent=False, hub=hub), []
-        lines = [line for line in self.unread(project, since)[0] if line.kind != "docs"]
+        lines = _for_model(self.unread(project, since)[0])
         while lines and (prompt := packer.skim(lines, self.drafts.of(project.id))):
             prompts.append(prompt)
             lines = lines[len(prompt.lines) :]
@@ -176,6 +180,10 @@ class BatchReader:
     def _packer(self, project: Project, room: int, for_agent: bool, hub: str) -> PromptPacker:
         memory = self._memories.at(project, project.root, hub)
         return PromptPacker(memory, self._deps.scope(project), room, for_agent=for_agent)
+
+
+def _for_model(lines: list[DigestLine]) -> list[DigestLine]:
+    return [line for line in lines if not KINDS[line.kind].needs_agent]
 
 
 def _next_try(items: Sequence[T], attempts: Callable[[T], int]) -> list[T]:

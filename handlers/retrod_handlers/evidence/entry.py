@@ -8,13 +8,13 @@ import msgspec
 from retrod_common.redact import without_private
 from retrod_common.redact_broadly import redact_broadly
 from retrod_common.text import clip, flat
+from retrod_handlers.evidence.kinds import Kind
 
 LONGEST_TITLE = 500
 LONGEST_TEXT = 8000
 STRONG = 0.5
 """The score of an entry that is as likely as not to matter."""
 
-Kind = Literal["said", "failure", "commit", "session", "findings", "docs", "recipes"]
 EvidenceState = Literal["pending", "set_aside", "resolved"]
 
 _LONGEST_DRAFT = 4000
@@ -55,7 +55,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def evidence_id(source: str) -> str:
-    """The same source always gives the same id, which is what makes adding it twice harmless."""
+    """Derive an entry's id from its source, so that adding it twice is harmless."""
     return "e" + hashlib.sha256(source.encode(errors="replace")).hexdigest()[:11]
 
 
@@ -66,7 +66,7 @@ def prepare(source: str, kind: Kind, title: str, text: str, **fields: Any) -> Ev
 
 
 def clean(text: str, limit: int) -> str:
-    """Secrets and private text go first: once clipped, they would no longer be recognised."""
+    """Remove secrets and private text, and only then clip: clipping could disguise them."""
     return clip(redact_broadly(without_private(text)), limit)
 
 
@@ -103,7 +103,7 @@ class EvidenceDraft(msgspec.Struct, omit_defaults=True):
 
 
 def _fit(sections: dict[str, str]) -> str:
-    """The longest sections give way, so that the last one, the explanation, is never lost."""
+    """Join the sections, shortening the longest so that the last, the explanation, is kept."""
     longest = _LONGEST_DRAFT
     while True:
         text = "\n\n".join(

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from retrod_common import files
 from retrod_common.logs import log
 from retrod_common.times import DAY
-from retrod_handlers.evidence.entry import Evidence, EvidenceState, Kind
+from retrod_handlers.evidence.entry import Evidence, EvidenceState
 from retrod_handlers.evidence.erased import Erased
+from retrod_handlers.evidence.kinds import KINDS, Kind
 from retrod_queue.database import Database
 
 KEPT_DAYS = 180
@@ -109,11 +110,12 @@ class EvidenceStore:
         self._db.execute(
             """UPDATE evidence SET state = 'resolved', reason = :expired, piece = json_set(
                    piece, '$.title', '', '$.text', '', '$.paths', json('[]'), '$.about', json('{}'))
-               WHERE project = :project AND kind IN ('said', 'failure', 'session')
+               WHERE project = :project AND kind IN (SELECT value FROM json_each(:kinds))
                AND changed < :before AND reason != :expired
                AND id NOT IN (SELECT value FROM json_each(:cited))""",
             {
                 "project": project,
+                "kinds": _json(kind for kind in KINDS if KINDS[kind].is_from_transcript),
                 "expired": _EXPIRED,
                 "before": now - KEPT_DAYS * DAY,
                 "cited": _json(cited),
@@ -160,6 +162,11 @@ class EvidenceStore:
     def count(self, project: str) -> int:
         query = "SELECT count(*) FROM evidence WHERE project = ? AND state = 'pending'"
         return int(self._db.value(query, [project]))
+
+    def kinds(self, project: str) -> list[Kind]:
+        """The kinds that are on record."""
+        query = "SELECT 1 FROM evidence WHERE project = ? AND kind = ? LIMIT 1"
+        return [kind for kind in KINDS if self._db.execute(query, [project, kind])]
 
     def totals(self, project: str, since: float = 0) -> dict[str, int]:
         """How many sessions, things said and commits are on record."""

@@ -3,11 +3,15 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
+from retrod_common.text import flat
 from retrod_common.times import DAY
 from retrod_daemon import config
+from retrod_daemon.app import Core
+from retrod_handlers.evidence.entry import prepare
 from support.endpoint import Endpoint, commit_a_fix, nothing, teaching, turn_on
 from support.lessons import UPLOAD
 from support.scratch import until
@@ -44,6 +48,20 @@ def test_learn_asks_only_in_a_terminal_and_spends_only_on_a_yes(retrod, endpoint
     assert "tokens" in screen and endpoint.requests == []
     assert len(retrod.json("learn", "--distil")["distilled"]["proposed"]) == 1
     assert retrod.json("model")["calls"] == 2
+
+
+def test_the_question_names_each_kind_of_evidence_that_would_be_sent(retrod, endpoint):
+    def question():
+        return flat(converse(["retrod", "learn"], retrod.folder, os.environ, ("Go ahead", "\n")))
+
+    turn_on(retrod, endpoint)
+    usual = question()
+    assert "what you typed to agents" in usual and "commit messages" in usual
+    assert "findings" not in usual
+    with closing(Core(retrod.home)) as core:
+        entry = prepare("audit", "findings", "Unchecked input", "Three tasks trusted their input.")
+        core.evidence.put(core.registry.at(retrod.folder).id, entry)
+    assert "findings of your tasks' audits" in question()
 
 
 def test_a_run_holds_up_no_command_and_goes_on_after_ctrl_c(retrod, endpoint):
