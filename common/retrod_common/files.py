@@ -137,12 +137,19 @@ def make_private_folder(folder: Path) -> None:
         sync_folder(folder.parent)
 
 
+def holds(path: AnyPath, data: bytes) -> bool:
+    """Whether there is a regular file with exactly this content."""
+    try:
+        return read_bytes(path, len(data)) == data
+    except (FileNotFoundError, BadFile):
+        return False
+
+
 def replace(path: Path, content: str | bytes, mode: int = 0o600, *, exact: bool = False) -> bool:
     """Give the file this content, atomically and durably. False if it already had it."""
     data = content.encode() if isinstance(content, str) else content
-    with suppress(FileNotFoundError, BadFile):
-        if read_bytes(path, len(data)) == data:
-            return False
+    if holds(path, data):
+        return False
     make_private_folder(path.parent)
     with written_aside(path, data, mode, exact=exact) as aside:
         os.replace(aside, path)

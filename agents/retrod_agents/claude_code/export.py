@@ -33,26 +33,23 @@ def export(lessons: Iterable[Lesson], folder: Path, project_id: str = "") -> lis
         return []
     index = Path(os.path.realpath(folder)) / INDEX
     markdown.decode(worktree_files.read(index) or b"", index)  # Refused before any write.
+    facts = {folder / name: _fact(lesson, owner).encode() for name, lesson in by_name.items()}
     try:
-        _write_all([(folder / name, _fact(lesson, owner)) for name, lesson in by_name.items()])
+        _write_all(facts)
         markdown.edit(index, lambda text: _with_lines(text, by_name, stale), new_mode=0o600)
         for name in stale:
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         cause = f"cannot be written ({error.strerror}). Choose another folder."
         raise BadFile(folder, cause) from None
-    return [folder / name for name in by_name]
+    return list(facts)
 
 
-def _write_all(facts: list[tuple[Path, str]]) -> None:
+def _write_all(facts: dict[Path, bytes]) -> None:
     """Write in several threads, as the disk then syncs their files together."""
-
-    def write(first: int) -> None:
-        for file, text in facts[first::_WRITERS]:
-            files.replace(file, text)
-
+    new = {file: data for file, data in facts.items() if not files.holds(file, data)}
     with ThreadPoolExecutor(_WRITERS) as pool:
-        list(pool.map(write, range(_WRITERS)))
+        list(pool.map(files.replace, new, new.values()))
 
 
 def _owner(file: Path) -> object:

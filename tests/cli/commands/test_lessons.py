@@ -223,3 +223,15 @@ def test_a_retirement_is_reviewed_like_any_proposal(retrod):
     retrod.run("undo", lesson)
     retrod.run("reject", request["id"])
     assert [each["id"] for each in retrod.json("list")] == [lesson]
+
+
+def test_review_and_stats_count_the_lessons_that_they_do_not_print(retrod):
+    retrod.add(UPLOAD)
+    texts = [f"The service number {n} must be restarted after each deploy." for n in range(16)]
+    waiting = propose(retrod, *texts)
+    printed = retrod.run("review").stdout
+    assert sum(each in printed for each in waiting) == 15 and "of 16." in printed
+    assert all("similar" in each for each in retrod.json("review"))
+    retrod.run("approve", "--all")
+    assert "17 lessons" in retrod.run("stats").stdout
+    assert len(retrod.json("stats")["lessons"]) == 17
