@@ -191,7 +191,7 @@ class WorktreeMemories:
                 if self._given and project.id:
                     given = partial(self._given, project, worktree, hub)
                 native_of = partial(NativeMemory, project, worktree)
-                saved = DiskCache(self._caches, f"index {project.id} {hub}", worktree, Analysis)
+                saved = DiskCache(self._caches, f"index {hub}", worktree, Analysis)
                 visible = WorktreeMemory(memory, native_of, self._on_change, given, saved)
             self._held[key] = visible
             if len(self._held) > WORKTREES_HELD:
