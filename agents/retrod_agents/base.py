@@ -72,7 +72,7 @@ class AgentAdapter(Protocol):
     display_name: str
     vendor: str
     hooks: Mapping[str, Hook]
-    """By the agent's name for the event."""
+    """By the agent's name for the event. One must be for TURN_END, which `doctor` tries out."""
     variables: tuple[str, ...] = ()
     """The environment variables that `parse_event` reads."""
     folder_variable: str = ""

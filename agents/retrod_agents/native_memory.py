@@ -18,6 +18,7 @@ from retrod_agents.claude_code.memory_files import Document, Loaded, Scan, neste
 from retrod_agents.event import Profile
 from retrod_common.cache import FileCache, Stamps
 from retrod_common.redact import redact
+from retrod_common.text import flat
 from retrod_memory import gate
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.projects import Project
@@ -119,5 +120,5 @@ def _lessons(document: Document, worktree: Path) -> Iterator[Lesson]:
 
 def _shortened(title: str) -> str:
     """Cut a title from the front, as the nearest heading says the most."""
-    title = " ".join(title.split())
+    title = flat(title)
     return title if len(title) <= _LONGEST_TITLE else "…" + title[1 - _LONGEST_TITLE :]

@@ -11,6 +11,7 @@ import click
 
 from retrod_common.errors import RetrodError, message_of
 from retrod_common.text import count as count
+from retrod_common.text import flat
 from retrod_common.text import printable as printable
 from retrod_daemon import __version__, calls, client
 from retrod_daemon.api import Caller, own_hub
@@ -102,7 +103,7 @@ def parse_json(text: str, what: str = "The input") -> dict[str, Any]:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    cells = [header, *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    cells = [header, *([flat(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 

@@ -10,6 +10,7 @@ import click
 
 from retrod_cli.app import printable
 from retrod_common.errors import RetrodError
+from retrod_common.text import flat
 from retrod_daemon.home import Home
 from retrod_memory.lessons.vocabulary import LessonStatus
 
@@ -47,7 +48,7 @@ def _title(file: Path) -> str | None:
     from retrod_memory.lessons import fileformat
 
     with suppress(RetrodError, OSError):
-        return printable(" ".join(fileformat.read(file).title.split()))
+        return printable(flat(fileformat.read(file).title))
     return None
 
 

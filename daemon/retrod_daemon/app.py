@@ -77,7 +77,9 @@ class Core(Parts):
         if check_database:
             db.check()
         self._connect(db, self.submit)
-        self.workers = Workers(db, self.queue, self.config.workers, self._handle, self.is_held)
+        self.workers = Workers(
+            db, self.queue, self.config.workers, self._handle, self.is_capture_blocked
+        )
         erasure.screen_stored(db, self.home, self.config.exclude)
         self.spool_consumer = SpoolConsumer(
             self.home.spool,
@@ -87,10 +89,10 @@ class Core(Parts):
             self.command_log,
             self.submit,
             self.scan,
-            self.is_held,
+            self.is_capture_blocked,
         )
 
-    def is_held(self) -> bool:
+    def is_capture_blocked(self) -> bool:
         """Whether capture must wait, because the user's `exclude` may not be the one in use."""
         loaded = self.config_file.get()
         return isinstance(loaded, BadFile) or loaded.exclude != self.config.exclude
@@ -101,7 +103,7 @@ class Core(Parts):
                 if (job_id := self.queue.enqueue(new)) is not None:
                     parent = job_fields.get({}).get("job")
                     fields = {"kind": new.kind, "project": new.project, "event_id": new.event_id}
-                    report = log.debug if new.event_id == jobs.ROUTINE else log.info
+                    report = log.debug if new.event_id == jobs.TIMER_EVENT else log.info
                     report("job.queued", job=job_id, parent=parent, **fields)
         self.workers.nudge()
 
@@ -140,7 +142,7 @@ class Core(Parts):
         deadline = None if seconds is None else time.monotonic() + seconds
 
         def is_handled(up_to: int) -> bool:
-            if self.is_held():
+            if self.is_capture_blocked():
                 raise self.config_file.problem() or RetrodError(
                     "The settings changed. Run it again."
                 )
@@ -161,7 +163,7 @@ class Core(Parts):
 
     def finish_own_jobs(self, project: Project) -> None:
         """Have the files that follow from a command's change in place before the command ends."""
-        for lane in ("policy", "insights", "task-files") if not self.is_held() else ():
+        for lane in ("policy", "insights", "task-files") if not self.is_capture_blocked() else ():
             self.wait_for_jobs(GRACE_SECONDS, project, lane)
 
     def name_of(self, project_id: str) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Plain = TypeVar("Plain", bound=str | list[str] | dict[str, Any] | list[dict[str, Any]] | None)
+Plain = TypeVar("Plain", bound=str | int | list[str] | dict[str, Any] | list[dict[str, Any]] | None)
 
 NAMES: set[str] = set()
 

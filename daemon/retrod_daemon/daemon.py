@@ -15,6 +15,7 @@ from typing import Literal
 import retrod_daemon
 from retrod_common.errors import RetrodError
 from retrod_common.logs import log
+from retrod_common.times import HOUR
 from retrod_daemon import (
     call_replies,
     client,
@@ -128,7 +129,7 @@ class Daemon:
             if request.startswith(events.PREFIX):
                 connection.send(hook.WORKING)
                 self._answers.answer(request, connection.finish_with)
-            elif self._core.is_held() and not self._core.config_file.problem():
+            elif self._core.is_capture_blocked() and not self._core.config_file.problem():
                 connection.finish_with(client.RESTARTING)
             elif request:
                 connection.finish_with(call_replies.answer(self._core, request, connection.send))
@@ -140,10 +141,10 @@ class Daemon:
         self._react([message for message in messages if isinstance(message, FolderChange)])
         if not core.spool_consumer.drain(DRAIN_SECONDS):
             self._inbox.put("look")
-        core.model.look()
+        core.model.queue_due()
         self._scan_due_projects(now)
         if now >= self._tidy_due:
-            self._tidy_due = now + 3600
+            self._tidy_due = now + HOUR
             upkeep.tidy(core)
 
     def _scan_due_projects(self, now: float) -> None:
@@ -161,7 +162,7 @@ class Daemon:
             if project.is_there:
                 self._missed_since.pop(project.id, None)
                 self._scans_due[project.id] = self._book_scan(now)
-                core.scan(project, jobs.ROUTINE)
+                core.scan(project, jobs.TIMER_EVENT)
             else:
                 # No watch can say when it is back, so it is looked for, less and less often.
                 missed = now - self._missed_since.setdefault(project.id, now)

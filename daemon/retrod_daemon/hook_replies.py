@@ -104,7 +104,7 @@ class HookReplies:
             visible = core.memories.at(project, worktree, hub)
             waiting = len(visible.memory.proposals()), model.has_unread(core, project.id)
             if notice := core.notices.compose(project.id, visible.given(), *waiting):
-                core.notices.given(project.id, now)
+                core.notices.record_shown(project.id, now)
             return notice
 
     def _note_task_edit(self, event: Event, project: Project, worktree: Path) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from retrod_common import files
 from retrod_common.logs import log
+from retrod_common.times import DAY
 from retrod_daemon.home import Home
 from retrod_queue.database import damage_mark, find_damage, older_backup
 
@@ -74,7 +75,7 @@ def announce(home: Home) -> str:
 
 def forget_old(home: Home, now: float) -> None:
     for folder in notes(home):
-        is_old = now - folder.stat().st_mtime > KEPT_DAYS * 86_400
+        is_old = now - folder.stat().st_mtime > KEPT_DAYS * DAY
         if is_old and not (folder / _UNTOLD).exists():
             shutil.rmtree(folder)
 

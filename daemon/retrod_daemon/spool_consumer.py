@@ -54,9 +54,9 @@ class SpoolConsumer:
         command_log: CommandLog,
         submit: jobs.Submit,
         scan: Callable[[Project, str], None],
-        is_held: Callable[[], bool],
+        is_capture_blocked: Callable[[], bool],
     ) -> None:
-        self._is_held = is_held
+        self._is_capture_blocked = is_capture_blocked
         self.spool = Spool(spool)
         self._recipients = recipients
         self._command_log = command_log
@@ -75,7 +75,7 @@ class SpoolConsumer:
         with self._lock:
             deadline = time.monotonic() + seconds
             for batch in self.spool.batches():
-                if self._is_held():
+                if self._is_capture_blocked():
                     break
                 arrivals = []
                 require_answer = cache(mounts.require_answer)
@@ -114,7 +114,7 @@ class SpoolConsumer:
             "event.received", event_id=event.id, hook=name, session=session, project=project.id
         )
         if event.moment is Moment.START:
-            project = self._note_claude_name(project, event)
+            project = self._note_memory_name(project, event)
             self._scan(project, event.id)
         places = events.worktrees_used(event, project, checkout, self._registry)
         return _Arrival(event, spooled.written, project, checkout, places)
@@ -141,7 +141,7 @@ class SpoolConsumer:
             stretch = jobs.SessionSpan(str(worktree), since, until, email)
             self._submit(jobs.session_commits(owner, stretch, event.id))
 
-    def _note_claude_name(self, project: Project, event: Event) -> Project:
+    def _note_memory_name(self, project: Project, event: Event) -> Project:
         name = event.memory_name
         if name in (project.claude_name, "", ".", ".."):
             return project

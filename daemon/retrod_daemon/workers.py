@@ -11,7 +11,7 @@ from retrod_common.logs import job_fields, log
 from retrod_common.mounts import Unreachable
 from retrod_common.redact import redact
 from retrod_handlers.contract import Effect
-from retrod_handlers.jobs import ROUTINE
+from retrod_handlers.jobs import TIMER_EVENT
 from retrod_queue.database import Database
 from retrod_queue.jobs import Job
 from retrod_queue.queue import Queue
@@ -36,9 +36,9 @@ class Workers:
         queue: Queue,
         slots: int,
         handle: Callable[[Job], Effect | None],
-        is_held: Callable[[], bool] = bool,
+        is_capture_blocked: Callable[[], bool] = bool,
     ) -> None:
-        self._is_held = is_held
+        self._is_capture_blocked = is_capture_blocked
         self._db = db
         self._queue = queue
         self._slots = slots
@@ -93,7 +93,7 @@ class Workers:
 
     def _fill_slots(self) -> float | None:
         """Start every job that can start, and return how long there is nothing more to do."""
-        if self._is_held():
+        if self._is_capture_blocked():
             with self._progress:
                 self._progress.notify_all()  # Whoever waits for a job would wait in vain.
             return PAUSE_AFTER_FAULT_SECONDS
@@ -126,7 +126,7 @@ class Workers:
                 if self._queue.ack(job) and effect:
                     effect()
                 self._supersede(job)
-            report = log.debug if job.event_id == ROUTINE else log.info
+            report = log.debug if job.event_id == TIMER_EVENT else log.info
             report("job.done", attempt=job.attempts, duration_ms=_since(started))
         except Unreachable:
             with suppress(sqlite3.Error):

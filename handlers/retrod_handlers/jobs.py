@@ -12,7 +12,7 @@ from retrod_queue.jobs import NewJob
 ASYNC_TASKS = Path(".claude/async-tasks")
 MODEL_LANE = "model"
 SESSIONS_LANE = "sessions"
-ROUTINE = "timer"
+TIMER_EVENT = "timer"
 """The event id of timed scans, whose comings and goings are logged only at debug level."""
 IDLE_SECONDS = 600
 """How long a session that never ends must be silent before its transcript is read."""
@@ -82,11 +82,11 @@ def archive(project: Project) -> NewJob:
 
 def distil(project: Project) -> NewJob:
     """Have the background model read the project's evidence, if enough has gathered."""
-    return NewJob(project.id, MODEL_LANE, "distil", coalesce_key="distil", event_id=ROUTINE)
+    return NewJob(project.id, MODEL_LANE, "distil", coalesce_key="distil", event_id=TIMER_EVENT)
 
 
 def session_note(project: Project, path: str | Path, event_id: str | None) -> NewJob:
-    """A session has started: sweeps look after its transcript, in case it never ends."""
+    """Have sweeps look after a new session's transcript, in case the session never ends."""
     return NewJob(project.id, SESSIONS_LANE, "session-note", {"path": str(path)}, event_id=event_id)
 
 
@@ -114,7 +114,7 @@ def session_sweep(project: Project, since: float | None, first_learn: bool) -> N
 
 
 def activity(project: Project, event_id: str | None) -> NewJob:
-    """In the transcripts' lane, so that one job follows however many of them are waiting."""
+    """Read working time. It shares the transcripts' lane, so one job follows them all."""
     return NewJob(project.id, SESSIONS_LANE, "activity", {}, None, "activity", event_id)
 
 

@@ -47,7 +47,7 @@ class Notices:
             parts.append("see what you keep having to say (/remember)")
         return "; ".join(parts)
 
-    def given(self, project: str, now: float) -> None:
+    def record_shown(self, project: str, now: float) -> None:
         with self._db.transaction():
             self._db.execute("UPDATE notices SET given = ?, ignored = min(ignored + 1, 9)", [now])
             self._db.execute("DELETE FROM unannounced WHERE project = ?", [project])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from retrod_common.redact import redact
+from retrod_common.text import flat
 
 MIN_LENGTH = 40
 
@@ -126,7 +127,7 @@ def unsafe(text: str) -> str | None:
 
 def not_durable(text: str) -> str | None:
     """Why this text would not help another task months from now."""
-    text = " ".join(_plain(text).split())
+    text = flat(_plain(text))
     if _length(text) < MIN_LENGTH:
         cause = f"under {MIN_LENGTH} characters"
     elif re.fullmatch(_BARE_IDENTIFIER, text):

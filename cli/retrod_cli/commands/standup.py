@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from retrod_cli.app import App, command
+from retrod_common.text import flat
 
 _SECTIONS = ("delivered", "made", "ongoing", "next", "gaps")
 _MOST_BULLETS = 5
@@ -54,4 +55,4 @@ def _folded(gaps: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _bullet(text: str) -> str:
-    return "- " + _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return "- " + _MARKUP.sub(r"\\\g<0>", flat(text))

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from retrod_cli.app import App, Date, command, printable, table
+from retrod_common.text import flat
 from retrod_daemon import calls
 
 _USUAL_DAYS = 7
@@ -92,5 +93,5 @@ def _write_csv(rows: list[TimesheetRow]) -> None:
 
 def _as_text(cell: str) -> str:
     """Quote a cell that starts like a formula, which a spreadsheet would run."""
-    cell = printable(" ".join(cell.split()))
+    cell = printable(flat(cell))
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

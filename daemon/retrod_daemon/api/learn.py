@@ -64,7 +64,7 @@ def begin_call(
     from retrod_handlers.distil.model.backoff import describe
 
     project, distiller = _watched(projects.require(core, caller.folder)), core.model.distiller
-    if core.is_held():
+    if core.is_capture_blocked():
         raise RetrodError("config.yaml has a mistake, or has just changed. Run: retrod status")
     if distiller.reading.batches.is_held_by_another(project.id, pid):
         return "busy"

@@ -36,7 +36,7 @@ def configure(core: Core, changes: dict[str, Any]) -> dict[str, Any]:
 
 def retry(core: Core) -> dict[str, Any]:
     core.backoff.cut_short()
-    core.model.look(at_once=True)
+    core.model.queue_due(at_once=True)
     core.wait_for_jobs(None)
     return report(core)
 

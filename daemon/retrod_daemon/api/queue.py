@@ -42,7 +42,7 @@ def wait(core: Core, timeout: float | None) -> dict[str, int]:
     if not core.wait_for_jobs(timeout):
         raise RetrodError(f"Jobs remain after {timeout:g} s. To see them, run: retrod queue list")
     left = None if timeout is None else timeout - (time.monotonic() - started)
-    core.model.look(at_once=True)
+    core.model.queue_due(at_once=True)
     if not core.wait_for_jobs(left):
         raise RetrodError(f"The model is still at work after {timeout:g} s. See: retrod model")
     return counts(core)

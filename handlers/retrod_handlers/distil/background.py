@@ -57,7 +57,7 @@ class BackgroundModel:
     def prune(self, context: Context, now: float) -> None:
         self.distiller.reading.expire(context.project, now)
 
-    def look(self, *, at_once: bool = False) -> None:
+    def queue_due(self, *, at_once: bool = False) -> None:
         """Queue a job for each project that has more to read. Cheap enough for every event."""
         self.adopt_settings()
         now, grown = time.monotonic(), self._deps.evidence.grown
@@ -87,7 +87,7 @@ class BackgroundModel:
             return
         is_other_model = (old.provider, old.url, old.name) != (new.provider, new.url, new.name)
         if old.enabled and (is_other_model or not new.enabled):
-            self._call_off()
+            self._cancel_calls()
         if is_other_model or new.timeout_seconds > old.timeout_seconds or new.window > old.window:
             self._batches.forget_attempts()
         self.backoff.end()
@@ -96,7 +96,7 @@ class BackgroundModel:
     def stop(self) -> None:
         if self._may_call:
             self._may_call = False
-            self._call_off()
+            self._cancel_calls()
 
     def run(self, job: Job, context: Context) -> Effect | None:
         """Call the model until it has read all that is due, or cannot go on."""
@@ -169,6 +169,6 @@ class BackgroundModel:
         elif reply.trouble:
             self.backoff.begin(reply.trouble, reply.cause, reply.retry_after or 0)
 
-    def _call_off(self) -> None:
+    def _cancel_calls(self) -> None:
         """End the calls in progress, if there are any."""
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from retrod_common import files
+from retrod_common.text import flat
 
 EVERY_PROJECT = ""
 
@@ -37,7 +38,7 @@ def comparable(text: str | bytes) -> bytes:
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
     text = unicodedata.normalize("NFKC", unescaped(text))
-    return " ".join(text.casefold().split()).encode(errors="replace")
+    return flat(text.casefold()).encode(errors="replace")
 
 
 def unescaped(text: str) -> str:

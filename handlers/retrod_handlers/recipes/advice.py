@@ -8,6 +8,7 @@ import msgspec
 
 from retrod_common import files
 from retrod_common.logs import log
+from retrod_common.text import flat
 from retrod_handlers.contract import Context
 from retrod_memory.formats.ds_crew import rows
 from retrod_memory.formats.ds_crew.rows import words
@@ -39,7 +40,7 @@ def carry_out(
         if about and request.id not in written:
             # The rule outlives a worktree that was removed while it waited.
             place = about["store"] if about.get("store") in places else "."
-            line = _append(RecipeStore(root / place), " ".join(request.text.split()), about)
+            line = _append(RecipeStore(root / place), flat(request.text), about)
             written[request.id] = _Written(place, line)
             files.replace_json(ledger, written)
             log.info("recipes.advised", lesson=request.id, family=about["family"])

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from retrod_common import files, markdown, worktree_files
 from retrod_common.errors import BadFile
 from retrod_common.logs import log
-from retrod_common.text import count
+from retrod_common.text import count, flat
 from retrod_handlers.contract import Context
 from retrod_handlers.retrospectives.prevention import GLOBAL, MOST_RULES
 from retrod_handlers.retrospectives.record import GoldStandard, Latest
@@ -69,7 +69,7 @@ class GlobalFile:
     def __init__(self, text: str) -> None:
         self.text = text
         plain = text.removeprefix("\ufeff")
-        self._folded = " ".join(plain.casefold().split())
+        self._folded = flat(plain.casefold())
         tagged = filter(None, map(rule_in, plain.splitlines()))
         self.rules = list({rule.id: rule for rule in (*rules_in(plain), *tagged)}.values())
         self._texts = {spelling(rule.text) for rule in self.rules}
@@ -237,4 +237,4 @@ def _lines(request: Lesson, direction: str) -> list[str]:
 
 
 def _digest(line: str) -> str:
-    return hashlib.sha256(" ".join(line.casefold().split()).encode()).hexdigest()[:8]
+    return hashlib.sha256(flat(line.casefold()).encode()).hexdigest()[:8]

@@ -13,6 +13,7 @@ from retrod_common import files, keys
 from retrod_common.errors import BadFile, RetrodError
 from retrod_common.redact import redact
 from retrod_common.repository import Repository
+from retrod_common.text import flat
 from retrod_handlers.contract import Effect, HandlerDeps
 from retrod_handlers.evidence.entry import STRONG, evidence_id, prepare
 from retrod_handlers.evidence.scope import RepositoryScrubber
@@ -86,7 +87,7 @@ def _yaml(text: str) -> Any:
     try:
         return yaml.load(text, yaml.BaseLoader)  # Strings, lists and maps, with nothing expanded.
     except yaml.YAMLError as error:
-        raise ValueError(" ".join(str(error).split())) from None
+        raise ValueError(flat(str(error))) from None
 
 
 def _toml(text: str) -> Any:

@@ -4,6 +4,7 @@ from datetime import date
 
 from retrod_common.errors import RetrodError
 from retrod_common.redact import without_private
+from retrod_common.text import flat
 from retrod_memory.formats.workflow_skills import trap_writing
 from retrod_memory.formats.workflow_skills.trap_store import TrapFolder
 from retrod_memory.formats.workflow_skills.traps import (
@@ -24,7 +25,7 @@ def draft(given: dict[str, str], old: Lesson | None) -> Trap:
     if old and (old.scope, old.status) != ("project", "active"):
         raise RetrodError(f"{old.id} is not an active, private lesson. See `retrod list`.")
     given = (_fields_of(old) if old else {}) | given
-    values = {name: " ".join(without_private(value).split()) for name, value in given.items()}
+    values = {name: flat(without_private(value)) for name, value in given.items()}
     values["severity"] = values.get("severity", "medium").capitalize()
     [trap] = parse_traps(Trap(date=date.today().isoformat(), **values).render())
     if not (trap.title and trap.do_not and trap.instead):

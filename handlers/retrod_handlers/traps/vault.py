@@ -20,7 +20,7 @@ from retrod_common import files
 from retrod_common.errors import BadFile, RetrodError
 from retrod_common.logs import log
 from retrod_common.redact import redact
-from retrod_common.text import count
+from retrod_common.text import count, flat
 from retrod_handlers.contract import Context, Effect
 from retrod_handlers.problems import Problems
 from retrod_memory.formats.workflow_skills import config
@@ -121,7 +121,7 @@ def _lesson(hit: Any) -> Lesson | None:
         if isinstance(hit, dict) and (name := str(hit.get("id") or "")[: fields.MAX_LINE]):
             text = hit.get("body") or hit.get("snippet") or hit.get("title")
             known = fields.clean({"title": hit.get("title") or name, "text": text or name}, name)
-            return Lesson(id=" ".join(name.split()), scope="shared", author=AUTHOR, **known)
+            return Lesson(id=flat(name), scope="shared", author=AUTHOR, **known)
     return None
 
 

@@ -1,7 +1,5 @@
 """Decide what context goes back to the agent for one hook's event."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,22 +9,17 @@ from typing import NamedTuple
 
 from retrod_agents import adapters
 from retrod_agents.event import Event, Moment
-from retrod_common.errors import BadFile
 from retrod_common.logs import log
 from retrod_handlers.evidence.store import EvidenceStore
 from retrod_handlers.retrospectives.record import Summary
 from retrod_handlers.sessions import commands
 from retrod_handlers.worktree_memory import WORKTREES_HELD, Knowledge, WorktreeMemories
-from retrod_memory import gate
-from retrod_memory.formats.ds_crew import rows
-from retrod_memory.formats.ds_crew.rows import WordSet, readings, without_stop_words
-from retrod_memory.formats.ds_crew.store import nearest
 from retrod_memory.formats.workflow_skills.config import HUB_VARIABLE
 from retrod_memory.projects import Project
 from retrod_memory.recall import wording
-from retrod_memory.recall.query import Everyday, ends, everyday
-from retrod_memory.recall.wording import Line, one_line
-from retrod_services.delivery import tool_files
+from retrod_memory.recall.query import Everyday, everyday
+from retrod_memory.recall.wording import Line
+from retrod_services.delivery import recipes, tool_files
 from retrod_services.delivery.recipients import BRIEFING, Recipient, Recipients
 from retrod_services.delivery.selection import Briefing, Selection
 
@@ -34,16 +27,6 @@ _PROMPTS_COUNTED = 500
 _RECOUNT_SECONDS = 300
 # Lines without text, which mark how far a subagent has got.
 _STARTED, _TASK_KNOWN = Line("@started", ""), Line("@task", "")
-
-_RECIPES_TRIED = 5
-_MOST_RULES = 2
-_SHARE_ASKED = 0.6
-_PROMPT_END = 1000
-_FIELDS = {"data_fingerprint": 80, "plan": 400, "assumptions": 150}
-_RECIPE = (
-    "A verified recipe answered a similar question. It is a suggestion, so verify it on this data"
-    " (`retrod recipes retrieve` has it in full)."
-)
 
 
 class Delivery(NamedTuple):
@@ -162,7 +145,7 @@ class Dispatcher:
         self, task: str, event: Event, project: Project, selection: Selection
     ) -> list[Line]:
         lines = selection.for_task(task, self.everyday_words(project))
-        return lines + selection.unseen(_recipe_lines(task, Path(event.cwd)))
+        return lines + selection.unseen(recipes.lines_for(task, Path(event.cwd)))
 
 
 @lru_cache(maxsize=WORKTREES_HELD)
@@ -183,38 +166,3 @@ def _after_tool(event: Event, project: Project, selection: Selection) -> tuple[s
     is_opened = tool.kind in ("read", "edit")
     for_files = selection.for_files(tool_files.touched(event, project), is_opened=is_opened)
     return "failure" if for_error else "file", for_error + for_files
-
-
-def _recipe_lines(prompt: str, folder: Path) -> list[Line]:
-    """The ds-crew recipe that answered a question like the prompt, and its rules."""
-    prompt = ends(prompt, _PROMPT_END, _PROMPT_END)
-    try:
-        if not (store := nearest(folder)).recipes.read().rows:
-            return []
-        asked = frozenset().union(*readings(prompt))
-        recipes = [
-            r for r in store.retrieve(prompt, "", _RECIPES_TRIED) if _is_asked(r.words, asked)
-        ]
-        rules = store.rules_for(prompt)[:_MOST_RULES] if recipes else []
-    except BadFile:
-        return []  # `status` reports it.
-    texts = [_recipe_text(recipe.line) for recipe in recipes[:1]]
-    texts += [f"Earlier runs of this kind suggest: {one_line(rule.text, 200)}" for rule in rules]
-    # The store is the repository's, and no person has reviewed it.
-    return [Line(_recipe_id(text), text) for text in texts if not gate.unsafe(text)]
-
-
-def _is_asked(words: WordSet, asked: WordSet) -> bool:
-    subject = without_stop_words(words)
-    return len(subject & asked) >= max(2, _SHARE_ASKED * len(subject))
-
-
-def _recipe_text(line: bytes) -> str:
-    row = rows.suggestion(line)
-    shown = {"question": one_line(str(row.get("question") or row.get("task_signature")), 150)}
-    shown |= {key: one_line(str(row[key]), most) for key, most in _FIELDS.items() if row.get(key)}
-    return f"{_RECIPE} {json.dumps(shown, ensure_ascii=False)}"
-
-
-def _recipe_id(text: str) -> str:
-    return "@recipe-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

@@ -46,7 +46,7 @@ def store(core, project):
 @pytest.fixture
 def work(core):
     def work():
-        core.model.look(at_once=True)
+        core.model.queue_due(at_once=True)
         assert core.wait_for_jobs(60)
 
     return work

@@ -126,7 +126,7 @@ def test_no_secret_from_a_server_is_kept(core, retrod, endpoint, store, work, tm
 def test_turning_it_off_ends_the_call(core, endpoint, store, never):
     endpoint.answer = never
     store()
-    core.model.look()
+    core.model.queue_due()
     core.workers.start()
     until(lambda: endpoint.requests)
     model.configure(core, {"enabled": False})

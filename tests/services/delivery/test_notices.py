@@ -38,7 +38,7 @@ def test_ignored_notices_come_less_often_until_one_is_heeded(tmp_path):
     notices, weeks = Notices(Database(tmp_path / "db")), []
     for week in range(100, 150):
         if notices.is_due(week * WEEK):
-            notices.given("p", week * WEEK)
+            notices.record_shown("p", week * WEEK)
             weeks.append(week - 100)
         if week == 146:
             notices.heeded()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from retrod_common.errors import message_of
+from retrod_common.text import flat
 from retrod_handlers.distil.model.settings import Settings
 from retrod_handlers.evidence.entry import clean
 
@@ -54,7 +55,7 @@ def failure(
     text = text.encode(errors="replace").decode()
     for key in filter(None, keys):
         text = text.replace(key, "[key]")
-    return ModelReply(None, tokens, trouble, clean(" ".join(text.split()), _LONGEST_CAUSE))
+    return ModelReply(None, tokens, trouble, clean(flat(text), _LONGEST_CAUSE))
 
 
 def no_credential(cause: object) -> ModelReply:
