@@ -52,7 +52,8 @@ class Notices:
             self._db.execute("UPDATE notices SET given = ?, ignored = min(ignored + 1, 9)", [now])
             self._db.execute("DELETE FROM unannounced WHERE project = ?", [project])
 
-    def heeded(self) -> None:
+    def reset_backoff(self) -> None:
+        """Go back to weekly notices, as the person has acted."""
         self._db.execute("UPDATE notices SET ignored = 0 WHERE ignored > 0")
 
     def announce(self, project: str, lesson_ids: Iterable[str]) -> None:

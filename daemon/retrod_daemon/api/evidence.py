@@ -24,7 +24,7 @@ def pending(core: Core, folder: str, limit: int | None) -> list[dict[str, Any]]:
     project = projects.find(core, folder)
     if project is None:
         return []
-    core.notices.heeded()
+    core.notices.reset_backoff()
     found = [entry for state in _UNREAD for entry in core.evidence.best(project.id, None, state)]
     # Agents run this too, and a commit that has left git must not reach them.
     gone = reachability.gone(project, found)

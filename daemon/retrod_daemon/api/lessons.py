@@ -59,7 +59,7 @@ def listing(
     """
     memory = projects.visible_to(core, caller).memory
     memory.refresh()
-    core.notices.heeded()
+    core.notices.reset_backoff()
     lesson_details.git_verdicts(core, caller)  # A check can add proposals.
     lessons = [] if which == "retired" else list(memory.active())
     retired = [lesson for lesson in memory.retired() if not lesson.action]
@@ -176,7 +176,7 @@ def proposals(core: Core, caller: Caller, most: int | None = None) -> list[dict[
     Those after the first `most` have only their ids.
     """
     visible = projects.visible_to(core, caller)
-    core.notices.heeded()
+    core.notices.reset_backoff()
     lesson_details.git_verdicts(core, caller)
     waiting = visible.memory.proposals()
     details = described(core, visible.memory, waiting[:most])
@@ -236,7 +236,7 @@ def export(core: Core, caller: Caller, target: str) -> list[Path]:
 def changed(core: Core, memory: Memory, action: str, lessons: list[Lesson]) -> list[Lesson]:
     project_id = memory.project and memory.project.id
     log.info(f"lessons.{action}", lessons=[lesson.id for lesson in lessons], project=project_id)
-    core.notices.heeded()
+    core.notices.reset_backoff()
     if memory.project and core.is_daemon:
         core.submit(*core.staleness.scan(core.context(memory.project), None, memory.hub))
     if any(lesson.kind == "rule" or lesson.action for lesson in lessons):

@@ -91,7 +91,7 @@ def frame(core: Core, caller: Caller, project: str = "") -> dict[str, Any]:
 @_without_waiting
 def review(core: Core, caller: Caller, name: str = "") -> dict[str, Any]:
     """The named proposal, or else the first, in full, and the titles of those around it."""
-    core.notices.heeded()
+    core.notices.reset_backoff()
     visible = projects.visible_to(core, caller)
     memory = visible.memory
     waiting = memory.proposals()

@@ -41,5 +41,5 @@ def test_ignored_notices_come_less_often_until_one_is_heeded(tmp_path):
             notices.record_shown("p", week * WEEK)
             weeks.append(week - 100)
         if week == 146:
-            notices.heeded()
+            notices.reset_backoff()
     assert weeks == [0, 2, 6, 14, 30, 46, 47, 49]
