@@ -195,9 +195,11 @@ class Intake:
             if found and (found.scope, role(found)) == (draft.scope, role(draft)):
                 revived = found
             accepted = self.file(draft, instead_of=revived)
-        # Nor does it wait in another scope or kind. One for another executor is another lesson.
+        # Nor does it wait in another scope or kind. One for another executor is another lesson,
+        # and one that replaces a lesson with the same words proposes something else, as a guard.
+        ids = {each.id for each in same}
         for each in same:
-            is_waiting = each.status == "proposed" and each != revived
+            is_waiting = each.status == "proposed" and each != revived and each.replaces not in ids
             if is_waiting and draft.executor in ("", each.executor):
                 steps = self._last_steps()
                 steps.put(Path(each.file), None)

@@ -63,6 +63,14 @@ def test_adding_a_proposals_words_for_one_executor_leaves_it_waiting(retrod):
     assert ids(retrod, "review") == waiting
 
 
+def test_adding_a_lesson_again_leaves_the_guard_that_is_proposed_for_it_waiting(retrod):
+    lesson = retrod.add(UPLOAD)
+    guard = {"content": UPLOAD, "replaces": lesson, "guard_command": "curl --retry"}
+    [proposal] = retrod.capture(guard)["proposed"]
+    assert retrod.add(UPLOAD) == lesson
+    assert ids(retrod, "review") == [proposal]
+
+
 def test_an_operator_lesson_is_in_every_project_and_looking_registers_none(retrod, tmp_path):
     lesson = retrod.add("Prefers short commit subjects.", "--operator")
     retrod.folder = Repo.create(tmp_path / "other").path
