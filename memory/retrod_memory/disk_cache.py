@@ -51,7 +51,8 @@ class DiskCache(Generic[T]):
 
     def delete(self) -> None:
         if self._file:
-            self._file.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._file.unlink()
 
 
 def prune_caches(caches: Path) -> None:

@@ -104,8 +104,9 @@ class ParsedFolder(Generic[T, Whole]):
         """
         self._listed = settled(files.stamp(self._prefix))
         names, fault = self._list()
-        if (is_first := self._snapshot is None) and names:
-            self._entries.update(self._cache.load() or {})
+        is_first = self._snapshot is None
+        cached = (self._cache.load() if is_first else None) or {}
+        self._entries.update(cached)
         gone = self._entries.keys() - names
         for name in gone:
             del self._entries[name]
@@ -113,7 +114,10 @@ class ParsedFolder(Generic[T, Whole]):
         changed = self._update(suspects) or gone or fault != self._fault
         self._fault = fault
         # A command reads once, and parsing even one file costs it some large imports.
-        if self._uncached > (len(names) // _SAVED_PER_PARSE if is_first else SMALL):
+        lacks_much = self._uncached > (len(names) // _SAVED_PER_PARSE if is_first else SMALL)
+        # Text that has left the files, perhaps by an erasure elsewhere, must not stay on disk.
+        has_old_text = changed and any(self._entries.get(n) is not e for n, e in cached.items())
+        if lacks_much or has_old_text:
             self._save_cache()
         return self._publish() if changed or self._snapshot is None else self._snapshot
 
@@ -196,8 +200,10 @@ class ParsedFolder(Generic[T, Whole]):
             for name, (stamp, found) in self._entries.items()
             if stamp and not isinstance(found, FileProblem)
         }
-        if self._entries:
+        if parsed:
             self._cache.save(parsed)
+        else:
+            self._cache.delete()
 
 
 class Snapshot(NamedTuple):

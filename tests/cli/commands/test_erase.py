@@ -140,6 +140,20 @@ def test_a_shared_lesson_goes_from_the_working_tree_and_its_views(retrod, repo):
     assert holders(retrod) == [] and retrod.json("list") == []
 
 
+def test_a_shared_lesson_leaves_another_worktrees_cache_with_its_file(retrod, repo, tmp_path):
+    lesson = retrod.add(LESSON)
+    retrod.run("share", lesson)
+    repo.git("add", ".")
+    repo.git("commit", "-m", "Share a lesson")
+    repo.git("worktree", "add", "-b", "other", other := str(tmp_path / "other"))
+    retrod.run("erase", lesson, "--yes")
+    repo.git("commit", "-am", "Erase it")
+    retrod.run("-C", other, "list")
+    repo.git("-C", other, "merge", repo.git("rev-parse", "HEAD").strip())
+    assert retrod.json("-C", other, "list") == []
+    assert holders(retrod) == []
+
+
 def test_a_project_goes_whole_and_its_past_is_not_read_again(retrod, repo, tmp_path):
     other = Repo.create(tmp_path.resolve() / "other")
     kept = retrod.add(UPLOAD, folder=other.path)

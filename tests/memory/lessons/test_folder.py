@@ -104,6 +104,20 @@ def test_a_small_folder_is_cached_too(tmp_path, parsed):
         assert parsed == ["a.md"]
 
 
+@pytest.mark.parametrize("after", [None, "Ask <private>Roe</private> first.", "---\n[\n---\nHi"])
+def test_the_cache_keeps_no_text_that_has_left_the_files(large, tmp_path, after):
+    for number in range(200):
+        (large / f"more{number}.md").write_text(f"More {number}.")
+    (file := large / "a.md").write_text("Ask Roe first.")
+    until(lambda: settled(files.stamp(file)) != UNSETTLED)
+    LessonFolder(large, caches=(caches := tmp_path / "cache")).read()
+    [cache] = caches.iterdir()
+    assert b"Ask Roe" in cache.read_bytes()
+    file.write_text(after) if after else file.unlink()
+    LessonFolder(large, caches=caches).read()
+    assert b"Ask Roe" not in cache.read_bytes()
+
+
 def test_bad_files_are_named_and_hide_no_others(tmp_path):
     (tmp_path / "good.md").write_text("Fine.")
     (tmp_path / "yaml.md").write_text("---\npaths: [\n---\nHi")
