@@ -87,6 +87,7 @@ def _offer_model(app: App, settings: Settings, agents: list[str]) -> None:
 
     from retrod_cli.install.plugins import Receipt
     from retrod_handlers.distil.model.call import PROVIDERS
+    from retrod_handlers.distil.model.settings import Settings
 
     receipt = Receipt.read(app.home)
     name = next((each for each in PROVIDERS if each in agents and shutil.which(each)), None)
