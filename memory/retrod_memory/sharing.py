@@ -31,7 +31,6 @@ ACTION = "sharing"
 ShownLessons = Callable[[], Sequence[Lesson]]
 """The worktree's shared lessons as the views should have them, when asked."""
 
-_OPT_IN = "this repository's lessons"
 _LISTINGS = {f"the list in {name}": name for name in views.LIST_FILES}
 _README = b"""\
 # Lessons
@@ -96,7 +95,7 @@ def share(
         local = memory.scope_folder("project")
         record = msgspec.json.encode(ShareRecord.now(worktree))
         steps = Steps(journal)
-        if not files.stamp(readme := worktree / SHARED_FOLDER / "README.md"):
+        if copies and not files.stamp(readme := worktree / SHARED_FOLDER / "README.md"):
             steps.put_in_worktree(readme, _README)
             changed.append(readme)
         for lesson, copy, text in copies:
@@ -108,15 +107,13 @@ def share(
                 steps.pin(copy, local, True)
             yield steps.part(lesson.id)
             steps = Steps(journal)
-        if steps:  # opting in was all
-            yield steps.part(_OPT_IN)
         # People edit these files, so undo takes out the block instead of restoring the bytes.
         for label, name in _LISTINGS.items():
             if name in list_in and not views.has_list(worktree / name):
                 note = local.folder / f"listed-in-{name.stem}"
                 yield ChangePart((label,), (journal.step(note, os.fsencode(worktree)),))
 
-    ids = [each for each in memory.change(ACTION, parts).ids if each not in (_OPT_IN, *_LISTINGS)]
+    ids = [each for each in memory.change(ACTION, parts).ids if each not in _LISTINGS]
     refreshed, problems = _refresh_views(memory, worktree, shown, list_in)
     if names is None:
         left = (each.id for each in candidates(memory, ()) if each.id in withheld)

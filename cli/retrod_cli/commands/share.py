@@ -38,7 +38,8 @@ def share(app: App, names: tuple[str, ...], everything: bool, memories: bool, ag
 def _choose(lessons: list[LessonJson]) -> Iterator[str]:
     for place, lesson in enumerate(lessons):
         say(f"\n{place + 1} of {len(lessons)}: {lesson['title']} [{lesson['id']}]", bold=True)
-        say(textwrap.indent(lesson["text"], "  "))
+        if lesson["text"] != lesson["title"]:
+            say(textwrap.indent(lesson["text"], "  "))
         say("Share it? [y]es [n]o  [A]ll the rest  [q] no more", fg="cyan")
         while (key := click.getchar()[:1]) not in ("y", "n", "A", "q"):
             pass

@@ -94,7 +94,6 @@ def test_a_person_chooses_in_a_terminal_and_hears_that_git_ignores_the_files(ret
     repo.write(".gitignore", ".claude/\n")
     retrod.add(UPLOAD), retrod.add(RULE)
     assert "Still private: 2 lessons" in retrod.run("share").stdout
-    retrod.run("undo")
     assert not (repo.path / ".claude").exists()
     said = converse(["retrod", "share"], repo.path, os.environ, ("1 of 2", "A"))
     assert "Shared 2 lessons" in said and "git ignores .claude/lessons/" in said
