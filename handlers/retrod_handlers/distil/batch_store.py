@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,7 +42,16 @@ _SCHEMA = [
     DROP TABLE model_answers;
     DROP TABLE model_sessions;
     CREATE TABLE model_credit (project TEXT PRIMARY KEY, tokens INTEGER NOT NULL);""",
+    "ALTER TABLE model_attempts ADD COLUMN part INTEGER NOT NULL DEFAULT 0",
 ]
+
+
+class Tries(NamedTuple):
+    """The failed calls for one entry or draft."""
+
+    used: int = 0
+    part: int = 0
+    """Those with the same part are sent together. Each failed call splits its part in two."""
 
 
 class StoredBatch(NamedTuple):
@@ -88,14 +97,14 @@ class BatchStore:
         query = "UPDATE model_batches SET answer = ? WHERE id = ?"
         self._db.execute(query, [_json(answer), batch_id])
 
-    def close(self, project: str, batch_id: int, unanswered: Iterable[str] = ()) -> None:
+    def close(self, project: str, batch_id: int, unanswered: Sequence[str] = ()) -> None:
         """Forget the batch, and count a try against these of its entries or drafts."""
         with self._db.transaction():
             self._db.execute("DELETE FROM model_batches WHERE id = ?", [batch_id])
-            for each in unanswered:
-                query = """INSERT INTO model_attempts VALUES (?, ?, 1)
-                           ON CONFLICT DO UPDATE SET attempts = attempts + 1"""
-                self._db.execute(query, [project, each])
+            for place, each in enumerate(unanswered):
+                query = """INSERT INTO model_attempts VALUES (?1, ?2, 1, ?3) ON CONFLICT
+                           DO UPDATE SET attempts = attempts + 1, part = 2 * part + ?3"""
+                self._db.execute(query, [project, each, 2 * place // len(unanswered)])
             self._db.execute(
                 """DELETE FROM model_attempts WHERE project = ?1 AND id NOT IN (
                        SELECT id FROM evidence WHERE project = ?1 AND state = 'pending'
@@ -103,12 +112,12 @@ class BatchStore:
                 [project],
             )
 
-    def attempts(self, project: str) -> dict[str, int]:
-        query = "SELECT id, attempts FROM model_attempts WHERE project = ?"
-        return dict(self._db.execute(query, [project]))
+    def attempts(self, project: str) -> dict[str, Tries]:
+        query = "SELECT id, attempts, part FROM model_attempts WHERE project = ?"
+        return {name: Tries(*tries) for name, *tries in self._db.execute(query, [project])}
 
     def given_up(self, project: str) -> int:
-        return sum(used >= ATTEMPTS for used in self.attempts(project).values())
+        return sum(each.used >= ATTEMPTS for each in self.attempts(project).values())
 
     def forget_attempts(self) -> None:
         self._db.execute("DELETE FROM model_attempts")

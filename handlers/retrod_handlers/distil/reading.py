@@ -21,7 +21,7 @@ from retrod_handlers.distil.batch import (
     PromptPacker,
     checksum,
 )
-from retrod_handlers.distil.batch_store import BatchStore, StoredBatch
+from retrod_handlers.distil.batch_store import BatchStore, StoredBatch, Tries
 from retrod_handlers.distil.digest import DigestLine
 from retrod_handlers.distil.drafts import Drafts
 from retrod_handlers.distil.model.settings import ATTEMPTS
@@ -77,9 +77,9 @@ class BatchReader:
         lines, passed_over = self.unread(project, since)
         lines = lines if for_agent else _for_model(lines)
         to_open = [draft for draft in drafts if draft.is_to_open][:MOST_OPENED]
-        if lines := _next_try(lines, lambda line: attempts.get(line.pending[0].id, 0)):
+        if lines := _next_try(lines, lambda line: attempts.get(line.pending[0].id, Tries())):
             prompt = packer.skim(lines, [draft for draft in drafts if not draft.is_to_open])
-        elif to_open := _next_try(to_open, lambda draft: attempts.get(draft.id, 0)):
+        elif to_open := _next_try(to_open, lambda draft: attempts.get(draft.id, Tries())):
             cited = {each: self._evidence.among(project.id, each.evidence) for each in to_open}
             prompt = packer.open(cited, project.root)
         else:
@@ -186,8 +186,7 @@ def _for_model(lines: list[DigestLine]) -> list[DigestLine]:
     return [line for line in lines if not KINDS[line.kind].needs_agent]
 
 
-def _next_try(items: Sequence[T], attempts: Callable[[T], int]) -> list[T]:
+def _next_try(items: Sequence[T], attempts: Callable[[T], Tries]) -> list[T]:
     """Those that have been tried least. Each retry takes fewer, in case one of them is at fault."""
-    least = min(map(attempts, items), default=ATTEMPTS)
-    chosen = [item for item in items if attempts(item) == least < ATTEMPTS]
-    return chosen[: max(1, len(chosen) >> least)]
+    least = min(map(attempts, items), default=Tries())
+    return [item for item in items if attempts(item) == least and least.used < ATTEMPTS]

@@ -57,6 +57,17 @@ def test_a_useless_reply_changes_nothing_and_is_retried_a_few_times(
     assert "/remember" in model.problems(core)[0]["what"]
 
 
+def test_what_a_useless_reply_left_unread_is_sent_again_in_two_halves(
+    core, project, endpoint, store, work
+):
+    endpoint.answer = lambda prompt: nothing(prompt) if endpoint.requests[1:] else "Prose."
+    for number in range(16):
+        store(str(number))
+    work()
+    assert [len(lines(prompt)) for prompt in endpoint.prompts] == [16, 8, 8]
+    assert core.evidence.count(project.id) == 0
+
+
 def test_a_call_that_the_laptop_slept_through_uses_no_attempt(
     core, endpoint, store, work, never, monkeypatch
 ):
