@@ -47,7 +47,7 @@ def offer(app: App, since: float, *, is_agreed: bool) -> dict[str, Any] | None:
             return None
         outcome = _run(app, settings, since, quote["calls"])
         proposed = count(len(outcome["proposed"]), "proposal")
-        _tell(app, f"{proposed} came of it, for {outcome['tokens']:,} tokens.")
+        _tell(app, f"{proposed} came of it. The budget was charged {outcome['tokens']:,} tokens.")
     else:
         _tell(app, "\nThere is nothing new for a model to read.")
     if not app.is_terminal:
@@ -75,7 +75,7 @@ def _what_is_sent(quote: dict[str, Any], settings: Settings) -> Iterator[str]:
     yield textwrap.fill(f"{sent}, {others}.", 80)
     for adapter in map(adapters.get, quote["agents"]):
         if adapter.vendor not in recipient:
-            yield f"So your {adapter.display_name} sessions would go to {recipient} too."
+            yield f"Your sessions in {adapter.display_name} are among what goes to {recipient}."
     yield f"It counts towards the daily budget of {settings.daily_tokens:,} tokens."
     if quote["calls"] > quote["calls_left"] or tokens > quote["tokens_left"]:
         left = f"{count(quote['calls_left'], 'call')} and {quote['tokens_left']:,} tokens"
@@ -99,21 +99,25 @@ def _run(app: App, settings: Settings, since: float, expected_calls: int) -> dic
         # The total is only an estimate, since an answer can lead to another call.
         place += f" of roughly {expected_calls}" if number < expected_calls else ""
         _tell(app, f"{doing} ({place}, about {round(step['tokens'], -2):,} tokens)...")
+        request = Request(**step["request"])._replace(settings=settings)
         reply = failure("unreachable", "the call was stopped", step["tokens"])
         try:
-            reply = _ask(Request(**step["request"])._replace(settings=settings))
+            reply = _ask(request)
         finally:
             finish = calls.learn_finish_call(app.caller, chosen, step["ticket"], list(reply))
             reply = ModelReply(**app.call(finish, patience=None))
         total["calls"] += 1
-        total["tokens"] += step["tokens"] if reply.tokens is None else reply.tokens
+        # With no usage reported, the budget keeps all that it set aside for the call.
+        total["tokens"] += call.most_tokens(request) if reply.tokens is None else reply.tokens
         failures = failures + 1 if reply.trouble in ("bad reply", "refused") else 0
         if reply.trouble is None:
             for key in ("ids", "proposed", "resolved"):
                 total[key] = list(dict.fromkeys(total[key] + reply.answer.get(key, [])))
         elif reply.trouble == "overflow":
             room = step["smaller"]
-        elif not 0 < failures < _MOST_FAILURES_IN_A_ROW:
+        elif 0 < failures < _MOST_FAILURES_IN_A_ROW:
+            _tell(app, f"{describe(reply.trouble, reply.cause)} That evidence will be sent again.")
+        else:
             again = "What was read is kept. To go on from here, run: retrod learn --distil"
             raise RetrodError(f"{describe(reply.trouble, reply.cause)} {again}")
     return total

@@ -90,7 +90,7 @@ def _openai(name: str | None, url: str | None, key_file: str | None) -> dict[str
 def _advice(report: dict[str, Any], action: str | None) -> list[str]:
     if not report["enabled"]:
         return (
-            [] if action else ["To have lessons drawn after each session, run: retrod model claude"]
+            [] if action else ["To have lessons drawn in the background, run: retrod model claude"]
         )
     lines = [] if action in (None, "retry") else _describe_environment(report)
     if action == "openai":

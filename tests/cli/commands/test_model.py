@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -80,6 +81,18 @@ def test_a_run_holds_up_no_command_and_goes_on_after_ctrl_c(retrod, endpoint):
     endpoint.answer = answer
     assert len(retrod.json("learn", "--distil")["distilled"]["proposed"]) == 1
     assert ["<opened>\n" in prompt for prompt in endpoint.prompts] == [False, True, True]
+
+
+def test_a_run_tells_of_a_useless_reply_and_of_its_charge_with_no_usage_reported(retrod, endpoint):
+    def answer(prompt):
+        text = json.dumps(nothing(prompt)) if endpoint.requests[1:] else "Prose."
+        return 200, json.dumps({"choices": [{"message": {"content": text}}]})
+
+    turn_on(retrod, endpoint)
+    endpoint.answer = answer
+    said = retrod.run("learn", "--distil").stdout
+    assert "will be sent again" in said
+    assert f"charged {retrod.json('model')['tokens']:,} tokens" in said
 
 
 def test_a_distillation_on_request_keeps_to_the_budget(retrod, endpoint):
