@@ -43,6 +43,7 @@ def offer(app: App, since: float, *, is_agreed: bool) -> dict[str, Any] | None:
     if quote := app.call(calls.learn_quote(app.caller, msgspec.to_builtins(settings), since)):
         _tell(app, *_what_is_sent(quote, settings))
         if not (is_agreed or click.confirm("Go ahead?")):
+            say('Nothing was sent. Run this again later, or write a lesson: retrod add "..."')
             _point_to_review(app)
             return None
         outcome = _run(app, settings, since, quote["calls"])

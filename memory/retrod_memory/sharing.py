@@ -124,7 +124,8 @@ def share(
     listed_in = [str(name) for name in views.LIST_FILES if views.has_list(worktree / name)]
     unread = [name for name in listed_in if not is_loaded(worktree / name)]
     left_out = _left_out(worktree, shown(), unread)
-    problems += _ignored(worktree)
+    if (worktree / SHARED_FOLDER).exists() or listed_in:
+        problems += _ignored(worktree)
     return ShareReport(ids, written, removed, problems, left_out, listed_in, unread)
 
 

@@ -45,10 +45,10 @@ def install(app: App, agents: tuple[str, ...], service: bool | None) -> None:
     done = installer.install(app.home, agents, wants_service)
     lines = [line for connection in done.agents for line in _describe(connection)]
     if done.service:
-        lines.append(f"{'Service:':13}{done.service} ({done.manager}, pid {done.pid})")
+        how = f"{done.manager} runs it (pid {done.pid}), as set up in {done.service}"
     else:
-        why = "none (no service manager answers)" if wants_service else "none"
-        lines.append(f"{'Service:':13}{why}, so the next session starts the daemon")
+        how = "the next session starts it" + ", since no systemd or launchd answers" * wants_service
+    lines.append(f"{'Daemon:':13}{how}")
     if done.replaced:
         stays = f"What was learned in {done.replaced} stays there."
         lines.append(f"{'State:':13}{app.home.state}. {stays}")

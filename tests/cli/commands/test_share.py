@@ -93,7 +93,8 @@ def test_nothing_is_written_through_a_link(retrod, repo, tmp_path, link):
 def test_a_person_chooses_in_a_terminal_and_hears_that_git_ignores_the_files(retrod, repo):
     repo.write(".gitignore", ".claude/\n")
     retrod.add(UPLOAD), retrod.add(RULE)
-    assert "Still private: 2 lessons" in retrod.run("share").stdout
+    said = retrod.run("share").stdout
+    assert "Still private: 2 lessons" in said and "git ignores" not in said
     assert not (repo.path / ".claude").exists()
     said = converse(["retrod", "share"], repo.path, os.environ, ("1 of 2", "A"))
     assert "Shared 2 lessons" in said and "git ignores .claude/lessons/" in said
