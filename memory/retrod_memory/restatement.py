@@ -19,6 +19,8 @@ _MARKUP = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)]) |\*\*(?=\w)|(?<=[\w.:])\*\*|(?<=
 
 _SHORTLIST = 24
 _NEAR_ENOUGH = 0.25
+# A shorter line, such as `cd cli`, counts as this long, or one word would make it near.
+_FEWEST_WORDS = 4
 
 
 def spelling(text: str) -> str:
@@ -128,7 +130,7 @@ def nearest(lesson: Lesson, index: Index, most: int) -> list[tuple[Lesson, str]]
     def closeness(line: str) -> float:
         """The share of words in common. All count: two short rules may share only "use"."""
         words = topic(line)
-        return len(own & words) / math.sqrt(len(own) * len(words) or 1)
+        return len(own & words) / math.sqrt(len(own) * max(len(words), _FEWEST_WORDS) or 1)
 
     others = (each for each in index.sharing(own, _SHORTLIST) if each.id != lesson.id)
     pairs = [(each, max(each.text.split("\n"), key=closeness)) for each in others]

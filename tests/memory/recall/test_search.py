@@ -66,6 +66,14 @@ def test_similar_lessons_are_those_in_much_the_same_words():
     assert nearest(pnpm, Index([npm, pnpm, UPLOAD, MONEY]), 3) == [(npm, "Use npm.")]
 
 
+def test_one_word_of_a_very_short_line_does_not_make_it_similar():
+    step = Lesson(id="step", title="Setup", text="cd cli")
+    rule = Lesson(
+        id="rule", title="", text="Before a release, test all packages, not just the CLI."
+    )
+    assert nearest(rule, Index([step, UPLOAD]), 3) == []
+
+
 def test_words_that_most_lessons_share_are_no_reason_to_inject():
     index = Index([Lesson(id=str(i), text=f"The acme gateway and topic{i}") for i in range(20)])
     assert injected(index.search("restart the acme gateway")) == []
