@@ -111,7 +111,10 @@ class WorktreeMemory:
         changed: Callable[[Memory], None],
         given: Callable[[], tuple[Lesson, ...]],
         saved: DiskCache[Analysis],
+        analysis: Analysis | None,
     ) -> None:
+        """`analysis` is that of an earlier index of this worktree, if one is in memory."""
+        self.analysis = analysis
         self.given = given
         self._saved = saved
         self.memory = memory
@@ -129,11 +132,11 @@ class WorktreeMemory:
             lessons, entries = self.given(), self._native_of(profile).entries()
             if not known or known.lessons is not lessons or known.entries is not entries:
                 self._changed(self.memory)
-                like = known or next(iter(self._known.values()), None)
+                like = known.index.analysis if known else self.analysis
                 known = Knowledge(lessons, entries, self.memory.shared_files())
                 # Now, since a session's start has time for it and its first prompt has not.
-                known.index = known.index_after(like.index) if like else self._first_index(known)
-                self._known[profile] = known
+                known.index = known.index_after(like) if like else self._first_index(known)
+                self._known[profile], self.analysis = known, known.index.analysis
             return known
 
     def unindexed(self) -> Knowledge:
@@ -192,7 +195,10 @@ class WorktreeMemories:
                     given = partial(self._given, project, worktree, hub)
                 native_of = partial(NativeMemory, project, worktree)
                 saved = DiskCache(self._caches, f"index {hub}", worktree, Analysis)
-                visible = WorktreeMemory(memory, native_of, self._on_change, given, saved)
+                # A project is another value once it is paused, say, but has the same lessons.
+                same = (each for k, each in reversed(self._held.items()) if k[1:] == key[1:])
+                analysis = next((each.analysis for each in same if each.analysis), None)
+                visible = WorktreeMemory(memory, native_of, self._on_change, given, saved, analysis)
             self._held[key] = visible
             if len(self._held) > WORKTREES_HELD:
                 del self._held[next(iter(self._held))]

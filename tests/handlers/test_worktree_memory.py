@@ -1,7 +1,11 @@
+import shutil
+from contextlib import closing
+
 import pytest
 
 from retrod_common import files
 from retrod_common.cache import UNSETTLED, settled
+from retrod_daemon.app import Core
 from retrod_memory.recall.postings import Content
 from support.lessons import UPLOAD, UPLOAD_TASK
 from support.scratch import until
@@ -44,6 +48,18 @@ def test_a_later_process_analyses_only_the_lessons_that_changed(retrod, lessons,
     (lessons / "upload.md").write_text(TASK)
     assert (found(retrod, UPLOAD_TASK), found(retrod, TASK)) == ([], ["upload"])
     assert set(analysed) == {"upload"}
+
+
+def test_pausing_a_project_analyses_no_lesson_again(retrod, repo, lessons, analysed):
+    with closing(Core(retrod.home)) as core:
+        project = core.registry.at(repo.path)
+        core.memories.at(project, repo.path).knowledge()
+        shutil.rmtree(retrod.home.cache)
+        analysed.clear()
+        paused = core.registry.update(project, state="paused")
+        index = core.memories.at(paused, repo.path).knowledge().index
+    assert index.search(UPLOAD_TASK)[0].lesson.id == "upload"
+    assert analysed == []
 
 
 def test_a_damaged_index_is_made_again(retrod, lessons):
