@@ -66,10 +66,10 @@ def test_similar_lessons_are_those_in_much_the_same_words():
     assert nearest(pnpm, Index([npm, pnpm, UPLOAD, MONEY]), 3) == [(npm, "Use npm.")]
 
 
-def test_one_word_of_a_very_short_line_does_not_make_it_similar():
+def test_one_word_of_a_very_short_line_does_not_make_it_like_a_whole_sentence():
     step = Lesson(id="step", title="Setup", text="cd cli")
     rule = Lesson(
-        id="rule", title="", text="Before a release, test all packages, not just the CLI."
+        id="rule", title="", text="Before a release, build and test all packages, not just the CLI."
     )
     assert nearest(rule, Index([step, UPLOAD]), 3) == []
 
