@@ -14,7 +14,7 @@ from retrod_memory.lessons.model import Lesson
 from retrod_memory.projects import Project
 from retrod_memory.recall.index import Index
 from retrod_memory.recall.postings import Analysis
-from retrod_memory.restatement import contained_in
+from retrod_memory.restatement import Passages
 
 WORKTREES_HELD = 32
 ALWAYS_HOLD = ("rule", "preference")
@@ -70,10 +70,13 @@ class Knowledge:
     def file_that_says(self, lesson: Lesson) -> str | None:
         """The file, loaded by the agent at the start, that has this lesson in it already."""
         if lesson.id not in self._repeats:
-            loaded = (entry.lesson for entry in self.entries if entry.loaded == "start")
-            saying = (entry.file for entry in loaded if contained_in(lesson.text, entry.text))
-            self._repeats[lesson.id] = next(saying, None)
+            entry = self._loaded_at_start.containing(lesson.text)
+            self._repeats[lesson.id] = entry.file if entry else None
         return self._repeats[lesson.id]
+
+    @cached_property
+    def _loaded_at_start(self) -> Passages:
+        return Passages(entry.lesson for entry in self.entries if entry.loaded == "start")
 
     @cached_property
     def _loaded_on_touch(self) -> frozenset[str]:

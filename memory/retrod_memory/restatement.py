@@ -34,11 +34,21 @@ def restates(a: str, b: str) -> bool:
     return spelling(a) == spelling(b)
 
 
-def contained_in(text: str, passage: str) -> bool:
-    """Whether `text` is one of the passage's lines, or a run of its sentences."""
-    longest = max(re.findall(r"[a-z]+", text.lower()), key=len, default="")
-    if longest not in passage.lower():
-        return False
+class Passages:
+    """Passages to look for texts in. Only those with all of a text's words are analysed."""
+
+    def __init__(self, passages: Iterable[Lesson]) -> None:
+        self._passages = [(each, _letters(each.text)) for each in passages]
+
+    def containing(self, text: str) -> Lesson | None:
+        """The first passage that has the text as one of its lines, or as a run of sentences."""
+        found = self._passages
+        for word in _longest_first(text):
+            found = [(each, letters) for each, letters in found if word in letters]
+        return next((each for each, _ in found if _contained_in(text, each.text)), None)
+
+
+def _contained_in(text: str, passage: str) -> bool:
     lines = map(spelling, passage.splitlines())
     return _sentences(text) in _sentences(passage) or spelling(text) in lines
 

@@ -1,6 +1,7 @@
 import pytest
 
-from retrod_memory.restatement import contained_in, restates
+from retrod_memory.lessons.model import Lesson
+from retrod_memory.restatement import Passages, restates
 
 LESSON = "Retry the upload only on 503, because a 409 means it already succeeded."
 
@@ -94,7 +95,9 @@ def test_a_small_change_of_meaning_is_another_lesson(a, b, reason):
 def test_a_line_or_sentence_of_a_longer_passage_is_contained_in_it():
     wrapped = LESSON.replace(" a ", "\na ")
     passage = f"Uploads go through the gateway. {wrapped}\n- Never log bodies"
-    assert contained_in(LESSON, passage)
-    assert contained_in("Never log bodies.", passage)
-    assert not contained_in("Log bodies.", passage)
-    assert not contained_in(LESSON.replace("503", "500"), passage)
+    entry = Lesson(id="entry", text=passage)
+    passages = Passages([Lesson(id="other", text="Never log request bodies."), entry])
+    assert passages.containing(LESSON) is entry
+    assert passages.containing("Never log bodies.") is entry
+    assert not passages.containing("Log bodies.")
+    assert not passages.containing(LESSON.replace("503", "500"))

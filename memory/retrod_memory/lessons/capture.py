@@ -17,7 +17,7 @@ from retrod_memory.lessons.memory import Memory
 from retrod_memory.lessons.model import Lesson, References
 from retrod_memory.lessons.scope_folder import Reach
 from retrod_memory.projects import Project
-from retrod_memory.restatement import contained_in
+from retrod_memory.restatement import Passages
 
 CaptureOrigin = Literal["cli", "mcp", "evidence"]
 """What the live conversation taught, by command or tool; or what a background model distilled."""
@@ -95,7 +95,7 @@ def capture(
         return draft if is_declared else replace(draft, status="proposed")
 
     with memory.intake("capture") as intake:
-        batch = _Batch(memory, intake, origin, native, author, session)
+        batch = _Batch(memory, intake, origin, Passages(native), author, session)
         results = [batch.take(read_memory, numbered) for numbered in enumerate(memories)]
         rules = [batch.take(_draft_of_policy, item) for item in policies]
     return _reply(memories, results, rules)
@@ -119,7 +119,7 @@ class _Batch:
     memory: Memory
     intake: Intake
     origin: CaptureOrigin
-    native: Sequence[Lesson]
+    native: Passages
     author: str
     session: str
 
@@ -133,9 +133,8 @@ class _Batch:
     def _file(self, draft: Lesson) -> Accepted:
         # What the user had to say in a session, although it is written down, needs reviewing.
         was_said = any("session" in each for each in draft.evidence)
-        for entry in () if draft.action or was_said else self.native:
-            if contained_in(draft.text, entry.text):
-                raise Refused(f"{entry.file} already says this. Drop it, or change that file.")
+        if not (draft.action or was_said) and (entry := self.native.containing(draft.text)):
+            raise Refused(f"{entry.file} already says this. Drop it, or change that file.")
         if draft.replaces:
             old = self.memory.find(draft.replaces, self.memory.active())
             draft = replace(draft, replaces=old.id, scope=self.memory.scope_folder(old.scope).reach)
