@@ -35,6 +35,7 @@ LONG = [
     "recall_held_out",
     "learning",
     "replay",
+    "real_commands",
     "idle",
     "flood",
     "backlog",

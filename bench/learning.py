@@ -28,8 +28,8 @@ def run(home, scale):
     for repository in repositories():
         print(f"{repository.name}, {len(repository.sessions)} sessions")
         profile = repository.root.parent / ".claude"
-        first_run(_fresh(home / "first", repository, profile), repository, profile)
-        month(_fresh(home / "month", repository, home / "month/.claude"), repository, profile)
+        first_run(fresh(home / "first", repository, profile), repository, profile)
+        month(fresh(home / "month", repository, home / "month/.claude"), repository, profile)
 
 
 def first_run(retrod, repository, profile):
@@ -69,7 +69,7 @@ def month(retrod, repository, profile):
     show(f"  a month of {last - first} sessions", f"{each:,} tokens a session, in {calls} calls")
 
 
-def _fresh(folder, repository, profile):
+def fresh(folder, repository, profile):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     os.environ.update(RETROD_HOME=str(folder / "retrod"), CLAUDE_CONFIG_DIR=str(profile))
