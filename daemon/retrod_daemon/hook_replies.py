@@ -115,7 +115,7 @@ class HookReplies:
         if event.tool.kind != "edit" or event.tool.has_failed or project.state != "watched":
             return
         for path in map(Path, tool_files.written(event, project)):
-            if path.name == "task-retrospective.json" and path.parent.parent == Path(".dynos"):
+            if path.name == jobs.RETROSPECTIVE and path.parent.parent == Path(".dynos"):
                 task = worktree / path.parent
                 # Where there is a watch, it has heard of the same write first.
                 fields = {"hook": event.name, "same_as": self._events_at(task)}

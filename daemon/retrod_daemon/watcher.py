@@ -33,10 +33,9 @@ LARGEST_HINT = 500
 LESSONS = "lessons"
 """The owner of the watches on lesson folders, which projects can share."""
 
-_RETROSPECTIVE = "task-retrospective.json"
 # git locks HEAD to move the branch that it names, and lets go once that has moved.
 _HEAD_FILES = ("HEAD", "HEAD.lock")
-_TASK_FILES = (_RETROSPECTIVE, "manifest.json")
+_TASK_FILES = (jobs.RETROSPECTIVE, "manifest.json")
 
 
 @dataclass
@@ -174,7 +173,9 @@ class Watcher:
             room = min(TASKS_PER_FOLDER, TASKS_IN_ALL - len(self._active) + tasks_before)
             if len(names) > room:
                 newest = names[-NEWEST_TASKS_TO_TRY:]
-                names = [n for n in newest[:-1] if not os.path.exists(dynos / n / _RETROSPECTIVE)]
+                names = [
+                    n for n in newest[:-1] if not os.path.exists(dynos / n / jobs.RETROSPECTIVE)
+                ]
                 names += newest[-1:]
             for name in names:
                 self._activate(project, dynos / name, layout)

@@ -10,6 +10,7 @@ from retrod_memory.projects import Project
 from retrod_queue.jobs import NewJob
 
 ASYNC_TASKS = Path(".claude/async-tasks")
+RETROSPECTIVE = "task-retrospective.json"
 MODEL_LANE = "model"
 SESSIONS_LANE = "sessions"
 TIMER_EVENT = "timer"

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from retrod_common import checkouts, files, keys, mounts
 from retrod_common.cache import Stamps
 from retrod_common.errors import BadFile
+from retrod_handlers.jobs import RETROSPECTIVE
 from retrod_handlers.retrospectives.dynos_store import find_store
 
 Versions = dict[str, int]
@@ -26,7 +27,7 @@ class TaskFolder(NamedTuple):
 
     @classmethod
     def of_worktree(cls, worktree: Path) -> "TaskFolder":
-        return cls(f"{worktree}/.dynos", "/task-retrospective.json")
+        return cls(f"{worktree}/.dynos", f"/{RETROSPECTIVE}")
 
     @classmethod
     def of_store(cls, store: Path) -> "TaskFolder":
