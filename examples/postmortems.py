@@ -45,7 +45,9 @@ class Postmortems:
                 continue
             try:
                 # This removes secrets. The id comes from `name`, so a second run adds no entry.
-                entries.append(prepare(name, "session", file.stem, files.read_text(file)))
+                # With `paths`, it is erased if the file is excluded later.
+                text = files.read_text(file)
+                entries.append(prepare(name, "session", file.stem, text, paths=(name,)))
             except BadFile as error:  # A link, a FIFO or a huge file: `retrod status` lists it.
                 problems[error.path] = error.cause
 

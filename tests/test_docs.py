@@ -157,5 +157,6 @@ def test_the_example_handler_works_and_is_safe_to_repeat(repo, home):
 
     [piece], [problem] = deps.evidence.best("p", None), deps.problems.all()
     assert "The pool ran dry." in piece.text and "Sam" not in piece.text
+    assert piece.paths == ("postmortems/outage.md",)
     assert problem.file.endswith("link.md")
     db.close()
