@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from operator import itemgetter
 
 from retrod_memory.lessons.model import Lesson
 from retrod_memory.recall.index import Index
@@ -19,7 +19,7 @@ _MARKUP = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)]) |\*\*(?=\w)|(?<=[\w.:])\*\*|(?<=
 
 _SHORTLIST = 24
 _NEAR_ENOUGH = 0.25
-# A shorter line, such as `cd cli`, counts as this long, or one word would make it near.
+# A shorter line of a passage, such as `cd cli`, counts as this long, or one word makes it near.
 _FEWEST_WORDS = 4
 
 
@@ -136,13 +136,17 @@ def nearest(lesson: Lesson, index: Index, most: int) -> list[tuple[Lesson, str]]
     """
     own = topic(lesson.text)
 
-    @cache
-    def closeness(line: str) -> float:
-        """The share of words in common. All count: two short rules may share only "use"."""
-        words = topic(line)
-        return len(own & words) / math.sqrt(len(own) * max(len(words), _FEWEST_WORDS) or 1)
+    def nearest_line(text: str) -> tuple[float, str]:
+        """By the share of words in common. All count: two short rules may share only "use"."""
+        lines = text.split("\n")
+        fewest = _FEWEST_WORDS if len(lines) > 1 else 1
+        shares = [
+            len(own & words) / math.sqrt(len(own) * max(len(words), fewest) or 1)
+            for words in map(topic, lines)
+        ]
+        return max(zip(shares, lines, strict=True), key=itemgetter(0))
 
     others = (each for each in index.sharing(own, _SHORTLIST) if each.id != lesson.id)
-    pairs = [(each, max(each.text.split("\n"), key=closeness)) for each in others]
-    closest = heapq.nlargest(most, pairs, key=lambda pair: closeness(pair[1]))
-    return [(each, line) for each, line in closest if closeness(line) >= _NEAR_ENOUGH]
+    found = ((*nearest_line(each.text), each) for each in others)
+    closest = heapq.nlargest(most, found, key=itemgetter(0))
+    return [(each, line) for share, line, each in closest if share >= _NEAR_ENOUGH]

@@ -66,12 +66,13 @@ def test_similar_lessons_are_those_in_much_the_same_words():
     assert nearest(pnpm, Index([npm, pnpm, UPLOAD, MONEY]), 3) == [(npm, "Use npm.")]
 
 
-def test_one_word_of_a_very_short_line_does_not_make_it_like_a_whole_sentence():
-    step = Lesson(id="step", title="Setup", text="cd cli")
+def test_one_word_makes_a_short_rule_similar_but_not_a_short_line_of_a_passage():
+    step = Lesson(id="step", title="Setup", text="To set up:\ncd cli\nnpm link")
+    short = Lesson(id="short", text="Never build.")
     rule = Lesson(
         id="rule", title="", text="Before a release, build and test all packages, not just the CLI."
     )
-    assert nearest(rule, Index([step, UPLOAD]), 3) == []
+    assert nearest(rule, Index([step, short, UPLOAD]), 3) == [(short, "Never build.")]
 
 
 def test_words_that_most_lessons_share_are_no_reason_to_inject():
