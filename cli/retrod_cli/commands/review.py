@@ -18,7 +18,7 @@ from retrod_daemon import calls
 
 _AT_A_TIME = 15
 _KEYS = """Approve? [y]es [n]o [m]odify [s]kip [e]vidence [q]uit
-[A] approves this and all the rest, and [N] rejects them."""
+[A] approves this and the rest of this round, and [N] rejects them."""
 _OTHER_SCOPE = {"project": "for all projects", "operator": "for this project only"}
 
 _names = click.argument("names", metavar="[ID]...", nargs=-1, shell_complete=completion.proposed)
