@@ -7,8 +7,9 @@ from playwright.sync_api import expect
 
 from retrod_agents.claude_code import locations
 from retrod_handlers.retrospectives.dynos_store import find_store
-from support.lessons import TASKS, UPLOAD, UPLOAD_TASK
+from support.lessons import ERROR, ERROR_LESSON, TASKS, UPLOAD, UPLOAD_TASK
 from support.repos import Repo
+from support.scratch import until
 from support.tasks import write_tasks
 from support.transcripts import Transcript
 from support.ui import PAGES, press, propose
@@ -243,6 +244,30 @@ def test_lists_and_trends_lead_with_each_lessons_outcome(ui, page, retrod, repo)
     for path in ("lessons", "lesson", "trends"):
         page.goto(ui.address(path, id="pnpm"))
         expect(page.locator(".card").first.locator(".outcome")).to_have_text(outcome)
+
+
+@pytest.mark.parametrize(
+    ("later_session", "since"),
+    # A session counts where it began, so "c" leaves none since the lesson.
+    [("d", "1 time in 1 session"), ("c", "1 time")],
+)
+def test_trends_count_a_mistake_before_and_after_its_lesson(ui, page, retrod, later_session, since):
+    def fail(session):
+        given = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "session_id": session}
+        retrod.hook("PostToolUseFailure", error=f"Exit code 1\n{ERROR}", **given)
+
+    for session in "abc":
+        fail(session)
+    retrod.add(ERROR_LESSON)
+    fail(later_session)
+    retrod.add("Open pull requests as drafts.", "--guard-command", "gh pr create")
+    assert retrod.hook("PreToolUse", tool_name="Bash", tool_input={"command": "gh pr create"})
+    until(lambda: retrod.log("guard.stopped"))
+    bars = re.findall(r'class="(before|after)" width="([\d.]+)%"', ui.get("trends").text)
+    assert bars == [("before", "100.0"), ("after", "33.3")]
+    page.goto(ui.address("trends"))
+    labels = ["Before", "3 times in 3 sessions", "Since", since]
+    expect(page.locator(".bars > span")).to_have_text(labels)
 
 
 @pytest.mark.parametrize(("halt", "resume"), [("pause", "resume"), ("stop", "start")])

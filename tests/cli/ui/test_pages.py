@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.endpoint import Endpoint, commit_a_fix
-from support.lessons import ERROR, ERROR_LESSON, SMALL_TALK, UPLOAD, UPLOAD_TASK
+from support.lessons import SMALL_TALK, UPLOAD, UPLOAD_TASK
 from support.repos import Repo
 from support.scratch import until
 from support.tasks import write_tasks
@@ -194,22 +194,6 @@ def test_trends_agree_with_the_commands_and_follow_new_tasks(ui, retrod, repo):
         assert text.count("<circle") == len(points) - regressions
     for name, entry in retrod.json("policy")["model_policy"].items():
         assert f"<td>{name.replace(':', ' · ')}</td><td>{entry['model']}</td>" in text
-
-
-def test_trends_count_a_mistake_before_and_after_its_lesson(ui, retrod):
-    def fail(session):
-        given = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "session_id": session}
-        retrod.hook("PostToolUseFailure", error=f"Exit code 1\n{ERROR}", **given)
-
-    for session in "abc":
-        fail(session)
-    retrod.add(ERROR_LESSON)
-    fail("d")
-    retrod.add("Open pull requests as drafts.", "--guard-command", "gh pr create")
-    assert retrod.hook("PreToolUse", tool_name="Bash", tool_input={"command": "gh pr create"})
-    until(lambda: retrod.log("guard.stopped"))
-    bars = re.findall(r'class="(before|after)" width="([\d.]+)%"', ui.get("trends").text)
-    assert bars == [("before", "100.0"), ("after", "33.3")]
 
 
 def test_activity_shows_spend_against_the_budget(ui, retrod, repo):
